@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PACKAGES := agents analysis augment conf envs planners runner sweep
+
+.PHONY: setup test lint demo
+
+setup: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+# mypy cannot follow the editable install, so it reads the folders through links in the installed layout.
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
+	rm -rf build/typing && mkdir -p build/typing/worldsweep build/typing/hydra_plugins
+	for package in $(PACKAGES); do ln -s ../../../$$package build/typing/worldsweep/$$package; done
+	ln -s ../../../sweep/hydra_plugin build/typing/hydra_plugins/worldsweep_launcher
+	cd build/typing && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p worldsweep
+
+test: lint
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+
+demo: setup
+	$(BIN)/python launch.py -m study=demo agent=planet env=pendulum augment=none,mirror 'seed=range(3)'
+	$(BIN)/worldsweep report results/demo --baseline augment=none

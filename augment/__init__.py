@@ -1,0 +1,1 @@
+"""Augmentations of batches of sequences, applied on the device."""

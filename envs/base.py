@@ -1,0 +1,130 @@
+"""What the training loop, agents and augmentations may assume of an environment."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import torch
+from pydantic import BaseModel
+from torch import Tensor
+
+
+class NoSettings(BaseModel, frozen=True):
+    """The settings of a part that has none."""
+
+
+@dataclass(frozen=True)
+class Symmetry:
+    """A map of observations and actions that turns any episode into another with the same rewards."""
+
+    observation: Callable[[Tensor], Tensor]
+    action: Callable[[Tensor], Tensor]
+
+
+@dataclass(frozen=True)
+class Actions:
+    """Continuous actions: `size` numbers, each between `low` and `high`."""
+
+    size: int
+    low: float
+    high: float
+
+    def sample(self, rows: int, device: torch.device) -> Tensor:
+        return torch.empty(rows, self.size, device=device).uniform_(self.low, self.high)
+
+    def clip(self, actions: Tensor) -> Tensor:
+        return actions.clamp(self.low, self.high)
+
+
+@dataclass(frozen=True)
+class EnvSpec:
+    """All that a learning agent is told about its environment."""
+
+    observation_shape: tuple[int, ...]
+    actions: Actions
+    horizon: int  # steps after which an episode is truncated
+    mirrors: tuple[Symmetry, ...] = ()
+    translatable: bool = False  # whether moving the whole picture leaves its meaning alone
+
+
+class Outcome(NamedTuple):
+    """What an action led to. Every field is [rows]."""
+
+    reward: Tensor
+    terminated: Tensor
+    truncated: Tensor
+    steps: Tensor  # environment steps spent, repeats counted
+
+
+class Environment(ABC):
+    """`rows` episodes side by side.
+
+    Nothing resets by itself, so the observation after an episode's last step is that episode's.
+    The start of the k-th episode depends on `stream` and k alone, whatever the rows or the device.
+    """
+
+    Settings: ClassVar[type[BaseModel]]
+    spec: EnvSpec
+    seconds_per_step: ClassVar[float]  # for playing an episode back
+
+    def __init__(self, settings: Any, rows: int, stream: tuple[int, int], device: torch.device) -> None:
+        self.settings, self.rows, self.stream, self.device = settings, rows, stream, device
+        self.episodes_started = 0
+        self.age = torch.zeros(rows, dtype=torch.long, device=device)
+        self.state = torch.stack([self.draw_start(np.random.default_rng(0))] * rows).to(device)
+
+    @abstractmethod
+    def draw_start(self, random: np.random.Generator) -> Tensor:
+        """One starting state, on the CPU."""
+
+    @staticmethod
+    @abstractmethod
+    def transition(state: Tensor, action: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The true dynamics, for any number of rows: the next state, the reward, and whether it ends."""
+
+    @abstractmethod
+    def observe(self) -> Tensor:
+        """What an agent sees: [rows, *observation_shape]."""
+
+    @abstractmethod
+    def picture(self, state: Tensor) -> Tensor:
+        """States as people see them: uint8 [rows, 3, height, width]."""
+
+    def succeeded(self) -> Tensor | None:
+        """Which ended episodes reached their goal: [rows]. None if there is no goal, only a return."""
+        return None
+
+    def reset(self, which: Tensor | None = None) -> None:
+        """Start the next episodes of the stream in the rows marked in `which`, or in all."""
+        rows = list(range(self.rows)) if which is None else which.nonzero()[:, 0].tolist()
+        numbers = range(self.episodes_started, self.episodes_started + len(rows))
+        starts = [self.draw_start(np.random.default_rng([*self.stream, number])) for number in numbers]
+        self.episodes_started = numbers.stop
+        self.state = self.state.clone()  # whoever holds the old state keeps it
+        self.state[rows] = torch.stack(starts).to(self.device)
+        self.age[rows] = 0
+
+    def step(self, action: Tensor, repeat: int = 1, active: Tensor | None = None) -> Outcome:
+        """Take `action` up to `repeat` times. Rows that are not `active`, or that end, stand still."""
+        terminated = torch.zeros(self.rows, dtype=torch.bool, device=self.device)
+        moving = ~terminated if active is None else active
+        total = torch.zeros(self.rows, dtype=torch.float64, device=self.device)
+        age_before = self.age
+        for _ in range(repeat):
+            state, reward, ends = self.transition(self.state, action)
+            self.state = torch.where(moving.view(-1, *[1] * (state.ndim - 1)), state, self.state)
+            self.age = self.age + moving
+            total += torch.where(moving, reward, 0)
+            terminated = terminated | (ends & moving)
+            moving = moving & ~terminated & (self.age < self.spec.horizon)
+        truncated = ~terminated & (self.age >= self.spec.horizon)
+        return Outcome(total, terminated, truncated, self.age - age_before)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"state": self.state, "age": self.age, "episodes_started": self.episodes_started}
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        self.state, self.age = saved["state"].to(self.device), saved["age"].to(self.device)
+        self.episodes_started = saved["episodes_started"]
