@@ -1,0 +1,112 @@
+"""The contract between the training loop and an agent."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import torch
+from PIL.Image import Image
+from pydantic import BaseModel
+from torch import Tensor
+
+from worldsweep.augment.base import Augmentation
+from worldsweep.envs.base import EnvSpec, Outcome
+from worldsweep.planners.base import Planner
+
+Transition = Callable[[Tensor, Tensor], tuple[Tensor, Tensor, Tensor]]
+Policy = Callable[[Tensor], Tensor]
+"""From observations [rows, ...] to actions [rows, action], for one episode in each row. It may remember."""
+
+Piece = dict[str, Tensor]
+"""A stretch of experience that will never change, and so is written to disk only once."""
+
+
+@dataclass(frozen=True)
+class Compute:
+    """Where and how to calculate."""
+
+    device: torch.device
+    fast: bool = True
+    bfloat16: bool = False
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16)
+
+
+@dataclass(frozen=True)
+class Context:
+    """Everything that an agent is given besides its own settings."""
+
+    spec: EnvSpec
+    planner: Planner
+    augmentation: Augmentation
+    compute: Compute
+    steps: int  # the run's budget of environment steps
+    true_dynamics: Transition | None = None  # for privileged agents only
+
+
+class Episode(NamedTuple):
+    observations: Tensor  # [decisions + 1, ...]
+    actions: Tensor  # [decisions, action]
+
+
+class Agent(ABC):
+    """Something that can be evaluated.
+
+    Randomness comes from torch's, NumPy's or Python's global generators, which the runner seeds,
+    checkpoints, and sets aside during evaluation. The constructor raises ValueError, naming the
+    valid choices, if the agent cannot work in its context.
+    """
+
+    Settings: ClassVar[type[BaseModel]]
+    privileged: ClassVar[bool] = False  # if so, it observes the true state and is given the true dynamics
+    action_repeat = 1
+
+    def __init__(self, settings: Any, context: Context) -> None:
+        self.settings, self.context = settings, context
+
+    @abstractmethod
+    def policy(self, rows: int, planner: Planner) -> Policy:
+        """A policy for `rows` fresh evaluation episodes. Using it must leave the agent as it was."""
+
+    def pictures(self, episode: Episode) -> dict[str, Image]:
+        """Pictures of the agent's inner workings during `episode`, by name."""
+        return {}
+
+
+class Learner(Agent):
+    """An agent that is trained. The loop makes the updates that are due, then takes a step, and so on."""
+
+    explorers = 1  # training environments, stepped together
+
+    @abstractmethod
+    def updates_due(self, step: int) -> int:
+        """How many updates, in all, should have been made once `step` environment steps are taken."""
+
+    @abstractmethod
+    def explore(self, observation: Tensor, first: Tensor) -> Tensor:
+        """The explorers' actions. `first` [explorers] marks observations that begin an episode."""
+
+    @abstractmethod
+    def store(self, observation: Tensor, action: Tensor, outcome: Outcome, next_observation: Tensor) -> None:
+        """Remember one decision of each explorer. The end of the budget counts as a truncation."""
+
+    @abstractmethod
+    def update(self, number: int) -> dict[str, Tensor]:
+        """Make update `number`, counted from 0, and return scalars to log. One not finite is divergence."""
+
+    @abstractmethod
+    def state_dict(self) -> dict[str, Any]:
+        """All that is needed to go on exactly, but for `experience`: tensors and plain Python values."""
+
+    @abstractmethod
+    def load_state_dict(self, saved: dict[str, Any]) -> None: ...
+
+    @abstractmethod
+    def experience(self) -> dict[str, Piece]:
+        """The replay, as named pieces in order. A name always means the same content."""
+
+    @abstractmethod
+    def load_piece(self, piece: Piece) -> None:
+        """Take back the next piece of `experience`."""

@@ -1,0 +1,99 @@
+"""The recurrent state-space model (Hafner et al. 2019, equation 4) and its reward model.
+
+A state is the deterministic belief and the stochastic latent side by side: [..., belief + latent].
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from worldsweep.agents.planet.settings import RssmSettings
+
+ACTIVATIONS: dict[str, type[nn.Module]] = {"relu": nn.ReLU, "silu": nn.SiLU}
+
+
+class Gaussian(NamedTuple):
+    mean: Tensor
+    std: Tensor
+
+    def sample(self) -> Tensor:
+        return torch.addcmul(self.mean, self.std, torch.randn_like(self.mean))
+
+    def kl(self, other: "Gaussian") -> Tensor:
+        """KL(self ‖ other), summed over the last axis."""
+        ratio = (self.std / other.std).square()
+        return 0.5 * (ratio + ((self.mean - other.mean) / other.std).square() - 1 - ratio.log()).sum(-1)
+
+
+class Rssm(nn.Module):
+    def __init__(self, settings: RssmSettings, action: int, embedding: int) -> None:
+        super().__init__()
+        belief, latent, hidden = settings.belief, settings.latent, settings.hidden
+        activation = ACTIVATIONS[settings.activation]
+        self.sizes, self.state_size, self.min_std = [belief, latent], belief + latent, settings.min_std
+
+        self.cell_input = nn.Sequential(nn.Linear(latent + action, hidden), activation())
+        self.cell = nn.GRUCell(hidden, belief)
+        self.prior_head = nn.Sequential(
+            nn.Linear(belief, hidden), activation(), nn.Linear(hidden, 2 * latent)
+        )
+        # One layer on [belief, embedding], split so that the frames' half runs once over all times.
+        self.posterior_belief = nn.Linear(belief, hidden, bias=False)
+        self.posterior_embedding = nn.Linear(embedding, hidden)
+        self.posterior_head = nn.Sequential(activation(), nn.Linear(hidden, 2 * latent))
+        self.reward_head = nn.Sequential(
+            nn.Linear(self.state_size, hidden),
+            activation(),
+            nn.Linear(hidden, hidden),
+            activation(),
+            nn.Linear(hidden, 1),
+        )
+
+    def filter(
+        self, state: Tensor, actions: Tensor, embeddings: Tensor, *, sample: bool
+    ) -> tuple[Tensor, Gaussian]:
+        """From `state` [rows, state], take each action [time, rows, action] and see the frame after it.
+
+        Returns the states [time, rows, state] and the posteriors that their latents came from.
+        """
+        belief, latent = state.split(self.sizes, dim=-1)
+        beliefs, latents, posteriors = [], [], []
+        for action, evidence in zip(actions, self.posterior_embedding(embeddings), strict=True):
+            belief = self._advance(belief, latent, action)
+            posterior = self.posterior_head(self.posterior_belief(belief) + evidence)
+            latent = self._latent(posterior, sample)
+            beliefs.append(belief)
+            latents.append(latent)
+            posteriors.append(posterior)
+        states = torch.cat([torch.stack(beliefs), torch.stack(latents)], dim=-1)
+        return states, self._gaussian(torch.stack(posteriors))
+
+    def rollout(self, state: Tensor, actions: Tensor, *, sample: bool) -> list[Tensor]:
+        """The state [rows, state] after each of `actions` [time, rows, action], with no frame seen."""
+        belief, latent = state.split(self.sizes, dim=-1)
+        states = []
+        for action in actions:
+            belief = self._advance(belief, latent, action)
+            latent = self._latent(self.prior_head(belief), sample)
+            states.append(torch.cat([belief, latent], dim=-1))
+        return states
+
+    def prior(self, states: Tensor) -> Gaussian:
+        """What the beliefs of `states` alone say of their latents."""
+        return self._gaussian(self.prior_head(states[..., : self.sizes[0]]))
+
+    def reward(self, states: Tensor) -> Tensor:
+        """The reward of the action that led to each state."""
+        return self.reward_head(states)[..., 0]
+
+    def _advance(self, belief: Tensor, latent: Tensor, action: Tensor) -> Tensor:
+        return self.cell(self.cell_input(torch.cat([latent, action], dim=-1)), belief)
+
+    def _gaussian(self, parameters: Tensor) -> Gaussian:
+        mean, spread = parameters.chunk(2, dim=-1)
+        return Gaussian(mean, functional.softplus(spread) + self.min_std)
+
+    def _latent(self, parameters: Tensor, sample: bool) -> Tensor:
+        return self._gaussian(parameters).sample() if sample else parameters[..., : self.sizes[1]]

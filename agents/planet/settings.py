@@ -1,0 +1,73 @@
+"""PlaNet's settings and their ranges. `conf/agent/planet.yaml` explains each one."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, Field, model_validator
+
+Width = Annotated[int, Field(ge=1, le=8192)]
+Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Widths = Annotated[list[Width], Field(min_length=1, max_length=16)]
+
+
+class VisionSettings(BaseModel, frozen=True):
+    kind: Literal["patches", "convolutions"]
+    bits: int = Field(ge=1, le=8)
+    zero_level: float = Field(ge=0, le=1)
+    encoder_channels: Widths
+    encoder_kernels: Widths
+    decoder_channels: Widths
+    decoder_kernels: Widths
+    embedding: Width
+
+    @model_validator(mode="after")
+    def _layers_match(self) -> Self:
+        if len(self.encoder_channels) != len(self.encoder_kernels):
+            raise ValueError("encoder_channels and encoder_kernels must have the same length")
+        if len(self.decoder_channels) != len(self.decoder_kernels):
+            raise ValueError("decoder_channels and decoder_kernels must have the same length")
+        if self.kind == "patches" and len(self.decoder_kernels) != 1:
+            raise ValueError("kind=patches decodes with one layer: give one decoder kernel")
+        return self
+
+
+class RssmSettings(BaseModel, frozen=True):
+    belief: Width
+    latent: Width
+    hidden: Width
+    activation: Literal["relu", "silu"]
+    min_std: Positive
+
+
+class LossSettings(BaseModel, frozen=True):
+    pixel_weight: Weight
+    average_pixels: bool
+    reward_weight: Weight
+    symlog_rewards: bool
+    kl_weight: Weight
+    posterior_kl_share: Weight
+    free_nats: Weight
+
+
+class PlanetSettings(BaseModel, frozen=True):
+    data: Literal["collect", "random"]
+    round_steps: int = Field(ge=1)
+    seed_episodes: int = Field(ge=1)
+    action_noise: Weight
+    action_repeat: int = Field(ge=1, le=1000)
+    updates: int = Field(ge=1)
+    final_share: float = Field(ge=0, lt=1)
+    batch_size: int = Field(ge=1, le=8192)
+    chunk_length: int = Field(ge=2)
+    optimiser: Literal["adam", "soap"]
+    learning_rate: Positive
+    schedule: Literal["constant", "cosine"]
+    beta2: float = Field(ge=0, lt=1)
+    epsilon: Positive
+    weight_decay: Weight
+    gradient_norm: Positive
+    sample_beliefs: bool
+    start_at_rest: bool
+    vision: VisionSettings
+    rssm: RssmSettings
+    loss: LossSettings

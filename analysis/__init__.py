@@ -1,0 +1,27 @@
+"""From run folders, or other tools' files, to scores, tests and a report.
+
+results = read(["results/aug"])
+summarise(results.scores)
+compare(results.scores, Testing(baseline="planet-pendulum-none"))
+"""
+
+from worldsweep.analysis.comparisons import compare
+from worldsweep.analysis.options import Reading, Testing
+from worldsweep.analysis.reading import read
+from worldsweep.analysis.report import write_report
+from worldsweep.analysis.results import ReportError, Results
+from worldsweep.analysis.summary import aggregate, pool, profiles, summarise
+
+__all__ = [
+    "Reading",
+    "ReportError",
+    "Results",
+    "Testing",
+    "aggregate",
+    "compare",
+    "pool",
+    "profiles",
+    "read",
+    "summarise",
+    "write_report",
+]

@@ -1,0 +1,104 @@
+"""A whole report, from results."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pandas as pd
+
+from worldsweep.analysis import display, documents
+from worldsweep.analysis.comparisons import compare
+from worldsweep.analysis.figures import draw_all
+from worldsweep.analysis.findings import findings, method, sample_size
+from worldsweep.analysis.options import Testing, Unit
+from worldsweep.analysis.output import write_files
+from worldsweep.analysis.results import ReportError, Results, listing
+from worldsweep.analysis.summary import aggregate, pool, summarise, tidy
+
+
+@dataclass
+class Report:
+    summary: pd.DataFrame
+    comparisons: pd.DataFrame
+    findings: dict[str, list[str]]
+    main_tables: list[display.Table]
+
+
+def write_report(
+    results: Results,
+    folder: str | Path,
+    testing: Testing | None = None,
+    unit: Unit = "seed",
+    title: str = "Report",
+) -> Report:
+    """`unit` says what a row of the scores is."""
+    results = replace(results, scores=tidy(results.scores))
+    testing = testing or Testing()
+    if testing.baseline is not None:
+        testing = replace(testing, baseline=_condition_called(testing.baseline, results))
+    comparisons = compare(results.scores, testing)
+    summary = summarise(results.scores, results.curves)
+    pooled, pooling = pool(results.scores, testing.normalise)
+    aggregates = aggregate(pooled)
+    pairs = comparisons[comparisons["decides"].astype(bool)]
+    primary = pairs["primary"].astype(bool)
+
+    caption = method(results, comparisons, testing, unit)
+    main_tables = [display.summary_table(summary, results, sample_size(results, unit))]
+    more_tables = []
+    if not aggregates.empty:
+        main_tables.append(display.aggregate_table(aggregates, results, pooling))
+    if primary.any():
+        main_tables.append(
+            display.comparison_table("Comparisons", pairs[primary], results, caption, testing.alpha)
+        )
+        more_tables.append(display.evidence_table(comparisons, results, unit))
+    if not primary.all():
+        caption = (
+            "The same tests on the tasks with a suffix, corrected among themselves. They are "
+            "leads, not findings."
+        )
+        more_tables.append(
+            display.comparison_table(
+                "Exploratory comparisons", pairs[~primary], results, caption, testing.alpha
+            )
+        )
+    report = Report(summary, comparisons, findings(results, comparisons, testing, unit), main_tables)
+
+    pictures = draw_all(results, summary, pairs, pooled, aggregates)
+    content = {
+        "title": title,
+        "findings": report.findings,
+        "tables": main_tables + more_tables,
+        "pictures": pictures,
+    }
+    files = {name: documents.render(name, **content) for name in ("index.html", "report.md", "tables.tex")}
+    files["scores.csv"] = documents.csv(results.scores)
+    files["summary.csv"] = documents.csv(summary.assign(label=summary["condition"].map(results.label)))
+    files["comparisons.csv"] = documents.csv(comparisons)
+    if not aggregates.empty:
+        files["aggregate.csv"] = documents.csv(aggregates)
+    for picture in pictures:
+        files |= {f"figures/{picture.name}.png": picture.png, f"figures/{picture.name}.pdf": picture.pdf}
+    write_files(Path(folder), files)
+    return report
+
+
+def _condition_called(name: str, results: Results) -> str:
+    """By its name, its label, or the part of its label that only it has: `augment=none`, or `none`."""
+    labels = {condition: results.label(condition) for condition in results.scores["condition"].unique()}
+    wanted = set(name.casefold().split())
+    for matches in (
+        [condition for condition, label in labels.items() if name in (condition, label)],
+        [condition for condition, label in labels.items() if name.casefold() == label.casefold()],
+        [
+            condition
+            for condition, label in results.labels.items()
+            if condition in labels
+            and wanted <= {*label.casefold().split(), *label.casefold().replace("=", " ").split()}
+        ],
+    ):
+        if len(matches) == 1:
+            return matches[0]
+    problem = "could be several conditions" if matches else "is none of the conditions"
+    choices = listing((f"'{labels[condition]}'" for condition in matches or labels), 40)
+    raise ReportError(f"the baseline '{name}' {problem}. Valid choices: {choices}")

@@ -1,0 +1,49 @@
+"""What every reader produces and every table starts from."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+RUN = ["condition", "task", "seed"]
+
+
+class ReportError(Exception):
+    """Something that the user can put right. Its message is shown without a traceback."""
+
+
+@dataclass
+class Results:
+    """Scores, and what a reader of them should be told."""
+
+    scores: pd.DataFrame
+    """condition, task, seed, score, diverged, step; and episode, where a row is one episode."""
+    curves: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=[*RUN, "x", "score"]))
+    """condition, task, seed, x, score: the learning curves."""
+    labels: dict[str, str] = field(default_factory=dict)
+    """Short names for the conditions that have one."""
+    metric: str = "score"
+    x_label: str = "environment steps"
+    left_out: list[str] = field(default_factory=list)
+    """Each run that gives no score, with the cause."""
+    notes: list[str] = field(default_factory=list)
+
+    def label(self, condition: str) -> str:
+        return self.labels.get(condition, condition)
+
+
+def plain_tasks(tasks: Iterable[str]) -> list[str]:
+    """Those that are not another task with a suffix, as `train/noplan` is."""
+    known = dict.fromkeys(tasks)
+    return [task for task in known if task.rpartition("/")[0] not in known]
+
+
+def natural(text: object) -> list[tuple[str, int]]:
+    """A sort key that puts seed2 before seed10."""
+    return [(word, int(digits or -1)) for word, digits in re.findall(r"(\D*)(\d{0,18})", str(text))]
+
+
+def listing(items: Iterable[object], most: int = 12) -> str:
+    texts = [str(item) for item in items]
+    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")

@@ -1,0 +1,2 @@
+name: translate
+_target_: worldsweep.augment.translate.Translate

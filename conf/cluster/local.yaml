@@ -1,0 +1,4 @@
+name: local
+workers: null # runs at once. null is one for each GPU, or else as many as the cores allow
+threads: 1 # for each run
+precision: auto # auto is bfloat16 where the hardware has it; or float32, bfloat16

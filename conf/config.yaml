@@ -1,0 +1,42 @@
+# The agent brings its home environment, its planner and its budget of steps.
+defaults:
+  - _self_
+  - agent: planet
+  - augment: none
+  - recipe: tuned
+  - cluster: local
+  - override hydra/sweeper: worldsweep
+  - override hydra/launcher: worldsweep
+  - override hydra/help: worldsweep
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+seed: 0
+steps: 0 # environment steps for training, repeats counted
+study: default
+root: results
+device: auto # auto, cpu or cuda
+fast: true # false is plain eager float32
+code: same # when code or defaults have changed since the stored runs: same (stop), accept or redo
+log_every: 50 # updates
+checkpoint_every: 30 # seconds
+
+eval:
+  episodes: 50 # test episodes, played once when training ends
+  validation_episodes: 5
+  every: 0 # updates between validations; 0 validates only at the end
+  seed: 0
+  planner: {} # changes for evaluation only, such as eval.planner.horizon=20
+  env: {}
+
+wandb:
+  mode: disabled
+
+# Runs have folders of their own, so Hydra makes none.
+hydra:
+  output_subdir: null
+  run:
+    dir: .
+  job:
+    name: worldsweep
+    chdir: false

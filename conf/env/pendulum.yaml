@@ -1,0 +1,3 @@
+name: pendulum
+_target_: worldsweep.envs.pendulum.Pendulum
+resolution: 64

@@ -1,0 +1,13 @@
+# These are the values of recipe=tuned. The other recipes change them in recipe/cem/.
+defaults:
+  - _self_
+  - optional /recipe/cem@_here_: ${recipe}
+
+name: cem
+_target_: worldsweep.planners.cem.Cem
+horizon: 12 # decisions
+iterations: 3
+candidates: 48
+elites: 4
+initial_std: 1.5
+warm_start: true # begin from the last decision's plan, not from zero

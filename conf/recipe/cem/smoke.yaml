@@ -1,0 +1,4 @@
+horizon: 4
+iterations: 1
+candidates: 16
+elites: 4

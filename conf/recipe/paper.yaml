@@ -1,0 +1,5 @@
+# @package _global_
+# As published.
+recipe: paper
+eval:
+  episodes: 20

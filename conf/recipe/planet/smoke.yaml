@@ -1,0 +1,10 @@
+# @package _global_
+steps: 400
+log_every: 5
+eval:
+  every: 10
+
+agent:
+  seed_episodes: 1
+  updates: 20
+  batch_size: 8

@@ -1,0 +1,3 @@
+# @package _global_
+# The best settings we know.
+recipe: tuned

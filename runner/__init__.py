@@ -1,0 +1,1 @@
+"""One run: its config, training loop, evaluation, checkpoints and files."""

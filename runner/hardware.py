@@ -1,0 +1,43 @@
+"""Which device and precision a run gets."""
+
+import torch
+
+from worldsweep.agents.base import Compute
+from worldsweep.runner.config import RunConfig, UserError
+
+
+def gpus_for(config: RunConfig) -> int:
+    """How many GPUs the run may choose among. None means the CPU."""
+    count = 0 if config.device == "cpu" or not torch.cuda.is_available() else torch.cuda.device_count()
+    if config.device == "cuda" and not count:
+        cause = "torch sees no GPU" if torch.backends.cuda.is_built() else "this torch is built without CUDA"
+        raise UserError(f"device=cuda: {cause}. Valid choices here: auto, cpu")
+    return count
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """In hardware. Emulated, it is about a hundred times slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    # The second test heeds ONEDNN_MAX_CPU_ISA, but alone it would accept emulation.
+    return torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+
+
+def choose(config: RunConfig, gpu: int | None, started_with: str | None = None) -> Compute:
+    """A run that `started_with` a precision keeps it, if this hardware can."""
+    device = torch.device("cpu") if gpu is None else torch.device("cuda", gpu)
+    possible = config.fast and has_bfloat16(device)
+    if config.cluster.precision == "bfloat16" and not possible:
+        cause = f"this {device.type} has no bfloat16 hardware" if config.fast else "fast=false is float32"
+        raise UserError(f"cluster.precision=bfloat16: {cause}. Valid choices here: auto, float32")
+    return Compute(device, config.fast, possible and (started_with or config.cluster.precision) != "float32")
+
+
+def apply(compute: Compute, threads: int) -> None:
+    """Set this process up for `compute`."""
+    torch.set_num_threads(threads)
+    # Adam's moments for dead units decay into denormals, which a CPU handles very slowly.
+    torch.set_flush_denormal(compute.fast)
+    if compute.device.type == "cuda":
+        torch.cuda.set_device(compute.device)
+        torch.backends.cudnn.allow_tf32 = compute.bfloat16

@@ -1,0 +1,19 @@
+"""What a launcher hands to a worker. Nothing here imports torch."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from worldsweep.runner.config import RunConfig
+from worldsweep.runner.fingerprint import Fingerprint
+from worldsweep.runner.folder import RunFolder
+
+BUSY = 75  # a worker's exit code when another process has its run
+
+
+@dataclass(frozen=True)
+class Job:
+    config: RunConfig
+    folder: RunFolder
+    code: Fingerprint
+    gpus: int  # how many it may choose among; none means the CPU
+    provenance: dict[str, Any]

@@ -1,0 +1,151 @@
+"""The one loop that serves every agent: train, validate now and then, and test once."""
+
+import logging
+import math
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from worldsweep.agents.base import Compute, Learner
+from worldsweep.runner import randomness
+from worldsweep.runner.checkpoint import Checkpoint
+from worldsweep.runner.config import RunConfig
+from worldsweep.runner.evaluation import Film, play
+from worldsweep.runner.parts import Parts
+from worldsweep.runner.randomness import Stream
+from worldsweep.runner.records import Records
+from worldsweep.runner.training import Training
+
+log = logging.getLogger(__name__)
+
+TASK = "train"
+TEST_SHARE = 0.1  # of a learner's run, for the progress bar
+
+
+class Interrupted(Exception):
+    """The run was asked to stop."""
+
+
+class Diverged(Exception):
+    """A number is no longer finite."""
+
+
+class Run:
+    """Made from a folder with a checkpoint, it goes on from there."""
+
+    def __init__(self, config: RunConfig, compute: Compute, folder: Path, checkpoint: Path) -> None:
+        self.config, self.device, self.folder = config, compute.device, folder
+        randomness.seed_all(Stream.TRAINING, config.seed)
+        self.parts = Parts(config, compute)
+        agent = self.parts.agent
+        self.training: Training | None = None
+        if isinstance(agent, Learner):
+            self.training = Training(
+                agent, self.parts.training_env(agent.explorers, config.seed), config.steps
+            )
+        self.validation_due = False
+        self.saved_at = self.origin = time.monotonic()
+
+        self.checkpoint = Checkpoint(checkpoint)
+        saved = self.checkpoint.load()
+        self.records = Records(folder, saved and saved["records"])
+        if saved and self.training:
+            for piece in self.checkpoint.pieces():
+                self.training.agent.load_piece(piece)
+            self.training.load_state_dict(saved["training"])
+            randomness.set_state(saved["random"], self.device)
+            self.validation_due = saved["validation_due"]
+            self.origin -= saved["seconds"]
+            log.info("Resumed at step %(step)d, update %(update)d", self.position)
+
+    @property
+    def position(self) -> dict[str, int]:
+        training = self.training
+        return {"step": training.step if training else 0, "update": training.update if training else 0}
+
+    @property
+    def seconds(self) -> float:
+        return round(time.monotonic() - self.origin, 3)
+
+    def execute(self, pause: Callable[[float], None]) -> None:
+        """`pause` hears the share done at every point where it may raise Interrupted."""
+        before_test = 1 - TEST_SHARE if self.training else 0
+        if self.training:
+            self._train(self.training, lambda share: pause(share * before_test))
+        # From here on nothing is saved: a run stopped now plays these episodes again from the start.
+        self._evaluate(Stream.VALIDATION, lambda _: pause(before_test))
+        film = Film()
+        self._evaluate(Stream.TEST, lambda share: pause(before_test + share * (1 - before_test)), film)
+        self._draw(film)
+        self.records.flush()
+
+    def _train(self, training: Training, pause: Callable[[float], None]) -> None:
+        config = self.config
+
+        def safe_point(_: float = 0) -> None:
+            pause(training.update / max(training.updates, 1))
+
+        try:
+            while not training.finished:
+                if self.validation_due:
+                    self._evaluate(Stream.VALIDATION, safe_point)
+                    self.validation_due = False
+                if (metrics := training.advance()) is not None:
+                    self._check(metrics)
+                    update, every = training.update, config.eval.every
+                    if update % config.log_every == 0 or update == training.updates:
+                        self._record(metrics | training.exploration())
+                    self.validation_due = every > 0 and update % every == 0 and update < training.updates
+                if time.monotonic() - self.saved_at >= config.checkpoint_every:
+                    self._save(training)
+                safe_point()
+        except Interrupted:
+            self._save(training)
+            raise
+        self._save(training)
+
+    def _evaluate(self, split: Stream, pause: Callable[[float], None], film: Film | None = None) -> None:
+        settings, name = self.config.eval, split.name.lower()
+        count = settings.episodes if split is Stream.TEST else settings.validation_episodes
+        with randomness.set_aside(self.device, split, settings.seed, self.config.seed):
+            episodes = play(self.parts, (split, settings.seed), count, pause, film)
+        means = {
+            f"{name}/{TASK}/{column}": statistics.mean(episode[column] for episode in episodes)
+            for column in ("return", "success")
+            if episodes[0][column] is not None
+        }
+        self._check(means)
+        self.records.add_episodes(self.position | {"split": name, "task": TASK} | row for row in episodes)
+        self._record(means)
+
+    def _check(self, metrics: dict[str, float]) -> None:
+        for name, value in metrics.items():
+            if not math.isfinite(value):
+                raise Diverged(
+                    "{} became {} at step {step}, update {update}".format(name, value, **self.position)
+                )
+
+    def _record(self, metrics: dict[str, float]) -> None:
+        self.records.add_metrics({**self.position, **metrics, "time/seconds": self.seconds})
+        log.info(" ".join(f"{name}={value:.7g}" for name, value in {**self.position, **metrics}.items()))
+
+    def _save(self, training: Training) -> None:
+        state = {
+            "training": training.state_dict(),
+            "random": randomness.get_state(self.device),
+            "records": self.records.flush(),
+            "validation_due": self.validation_due,
+            "seconds": self.seconds,
+        }
+        self.checkpoint.save(state, {} if training.finished else training.agent.experience())
+        self.saved_at = time.monotonic()
+
+    def _draw(self, film: Film) -> None:
+        agent, (first, *rest) = self.parts.agent, film.pictures
+        milliseconds = 1000 * self.parts.eval_env.cls.seconds_per_step * agent.action_repeat
+        first.save(
+            self.folder / "episode.gif", save_all=True, append_images=rest, duration=milliseconds, loop=0
+        )
+        for name, picture in agent.pictures(film.episode()).items():
+            picture.save(self.folder / f"{name}.png")

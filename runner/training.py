@@ -1,0 +1,80 @@
+"""A learner and its environments, advanced one update or one decision at a time."""
+
+from typing import Any
+
+import torch
+
+from worldsweep.agents.base import Learner
+from worldsweep.envs.base import Environment
+from worldsweep.runner.evaluation import observation_for
+
+
+class Training:
+    def __init__(self, agent: Learner, env: Environment, steps: int) -> None:
+        self.agent, self.env, self.steps = agent, env, steps
+        self.step = self.update = 0
+        self.updates = agent.updates_due(steps)
+        env.reset()
+        self.observation = observation_for(agent, env)
+        self.returns = torch.zeros(env.rows, dtype=torch.float64, device=env.device)
+        self.last_returns = torch.full_like(self.returns, torch.nan)
+
+    @property
+    def steps_left(self) -> int:
+        """For each explorer."""
+        return (self.steps - self.step) // self.env.rows
+
+    @property
+    def finished(self) -> bool:
+        return not self.steps_left and self.update >= self.updates
+
+    def advance(self) -> dict[str, float] | None:
+        """Make an update if one is due, and return its metrics. Otherwise act."""
+        if self.steps_left and self.update >= self.agent.updates_due(self.step):
+            self._act()
+            return None
+        metrics = self.agent.update(self.update)
+        self.update += 1
+        values = torch.stack(list(metrics.values())).tolist() if metrics else []  # one wait for the device
+        return dict(zip(metrics, values, strict=True))
+
+    def exploration(self) -> dict[str, float]:
+        """The mean return of each explorer's latest whole episode."""
+        mean = self.last_returns.nanmean()
+        return {} if mean.isnan() else {"explore/return": mean.item()}
+
+    def _act(self) -> None:
+        agent, env = self.agent, self.env
+        action = agent.explore(self.observation, env.age == 0)
+        outcome = env.step(action, min(agent.action_repeat, self.steps_left))
+        self.step += int(outcome.steps.sum())
+        ended = outcome.terminated | outcome.truncated
+        if not self.steps_left:
+            outcome = outcome._replace(truncated=~outcome.terminated)
+        following = observation_for(agent, env)
+        agent.store(self.observation, action, outcome._replace(reward=outcome.reward.float()), following)
+
+        self.observation = following
+        self.returns += outcome.reward
+        if ended.any():
+            self.last_returns[ended] = self.returns[ended]
+            self.returns[ended] = 0
+            env.reset(ended)
+            self.observation = observation_for(agent, env)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "step": self.step,
+            "update": self.update,
+            "agent": self.agent.state_dict(),
+            "env": self.env.state_dict(),
+            "explorers": [self.observation, self.returns, self.last_returns],
+        }
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        self.step, self.update = saved["step"], saved["update"]
+        self.agent.load_state_dict(saved["agent"])
+        self.env.load_state_dict(saved["env"])
+        self.observation, self.returns, self.last_returns = (
+            part.to(self.env.device) for part in saved["explorers"]
+        )

@@ -1,0 +1,1 @@
+"""Many runs: the command line, condition identity and the launcher."""

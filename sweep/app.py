@@ -1,0 +1,65 @@
+"""The Hydra app, and its errors in plain words."""
+
+import os
+import re
+import sys
+from pathlib import Path
+
+import hydra
+import yaml
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException, MissingConfigException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
+
+from hydra_plugins.worldsweep_launcher import register
+from worldsweep.runner.config import UserError, unknown
+from worldsweep.sweep.launch import launch
+from worldsweep.sweep.requests import Requests
+
+
+def main(arguments: list[str]) -> None:
+    register()
+    sys.argv[1:] = map(_as_meant, arguments)
+    sys.path.append(str(Path.cwd()))  # so that a user's _target_ is found however the program is started
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra raises, instead of printing a traceback
+    try:
+        _single_run()
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
+        raise UserError(_explain(error)) from None
+
+
+@hydra.main(config_path="pkg://worldsweep.conf", config_name="config", version_base="1.3")
+def _single_run(config: DictConfig) -> None:
+    requests = Requests()
+    requests.add(config, HydraConfig.get())
+    launch(requests.all)
+
+
+def _as_meant(argument: str) -> str:
+    """Spare the user two of Hydra's rules."""
+    if argument.startswith(("eval.planner.", "eval.env.")):
+        return f"++{argument}"  # these keys do not exist until they are set
+    if match := re.fullmatch(r"""(study|root)=([^'"$,]*)""", argument):
+        # A path is text. Hydra would read 2027_01 as the number 202701, and refuse an umlaut.
+        return f"{match[1]}={QuotedString(match[2], Quote.single).with_quotes()}"
+    return argument
+
+
+def _explain(error: BaseException) -> str:
+    if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
+        group, _, name = error.missing_cfg_file.rpartition("/")
+        return unknown(group, name, list(error.options))
+    cause = error.__cause__
+    if isinstance(cause, ConfigAttributeError | ConfigKeyError) and (keys := _keys_beside(cause)) is not None:
+        return unknown("key", str(cause.full_key), keys)
+    if isinstance(error, yaml.YAMLError):
+        return f"a config file is not valid YAML: {error}"
+    text = "\n".join(str(part) for part in (error, cause) if part and str(part))
+    return text.split("\nConfig search path:")[0].strip()
+
+
+def _keys_beside(error: OmegaConfBaseException) -> list[str] | None:
+    parent = error.parent_node
+    return [str(key) for key in parent if key != "hydra"] if OmegaConf.is_dict(parent) else None

@@ -1,0 +1,26 @@
+"""The command line: a verb, or else a Hydra app. Each imports only what it needs."""
+
+import importlib
+import sys
+
+from worldsweep.runner.config import UserError, unknown
+
+VERBS = {"report": "worldsweep.sweep.report_command"}
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    try:
+        if arguments and arguments[0].isalpha():
+            verb, *rest = arguments
+            if verb not in VERBS:
+                raise UserError(unknown("command", verb, list(VERBS)) + ". Settings are written key=value")
+            importlib.import_module(VERBS[verb]).main(rest)
+        else:
+            importlib.import_module("worldsweep.sweep.app").main(arguments)
+    except UserError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        sys.exit(f"error: {error.strerror}: {error.filename}" if error.filename else f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,77 @@
+"""Which folder a condition has.
+
+The name holds the chosen groups and the settings that are not their defaults. So a key added later
+renames nothing, and a changed default shows up as a stored run that no longer matches its name.
+"""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from worldsweep.runner.config import condition_of, differing
+from worldsweep.sweep.requests import Request
+
+MAX_LENGTH = 120
+
+
+def condition_name(choices: list[str], changes: Mapping[str, Any]) -> str:
+    """Readable and safe in any file system. Where that loses something, a hash makes up for it."""
+    exact = "-".join([*choices, *(f"{key}={_text(value)}" for key, value in sorted(changes.items()))])
+    safe = re.sub(r"[^a-z0-9_.=+-]+", "_", exact.lower()).lstrip("._-")
+    return safe if safe == exact and len(safe) <= MAX_LENGTH else _with_hash(safe, exact)
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list):
+        return "+".join(map(_text, value))
+    return value if isinstance(value, str) else json.dumps(value).removesuffix(".0")
+
+
+def _with_hash(name: str, content: str) -> str:
+    return f"{name[: MAX_LENGTH - 9]}-{hashlib.sha256(content.encode()).hexdigest()[:8]}"
+
+
+class Conditions:
+    """The conditions of one study: those on disk, and those that this sweep adds."""
+
+    def __init__(self, stored: Mapping[str, dict[str, Any]]) -> None:
+        self.stored = dict(stored)
+        self.claimed: dict[str, dict[str, Any]] = {}
+
+    def name_all(self, requests: list[Request]) -> list[str]:
+        """Requests that a stored condition matches exactly get its folder, before any other can."""
+        settings = [condition_of(request.config.model_dump()) for request in requests]
+        stored = [self._stored(*pair) for pair in zip(requests, settings, strict=True)]
+        return [
+            name or self._own(request, own)
+            for name, request, own in zip(stored, requests, settings, strict=True)
+        ]
+
+    def _stored(self, request: Request, settings: dict[str, Any]) -> str | None:
+        """A stored condition with these very settings, even if the defaults of its day named it otherwise."""
+        own = condition_name(request.choices, _pick(settings, request.changed))
+        for name in [own, *self.stored]:
+            stored = self.stored.get(name)
+            if stored and not differing(stored, settings) and all(key in stored for key in request.changed):
+                self.claimed.setdefault(name, settings)
+                return name
+        return None
+
+    def _own(self, request: Request, settings: dict[str, Any]) -> str:
+        name = condition_name(request.choices, _pick(settings, request.changed))
+        # A value that the user typed is wanted, even though it has since become the default.
+        if typed := [
+            key
+            for key in differing(self.stored.get(name, {}), settings)
+            if key in request.typed and key not in request.changed
+        ]:
+            name = condition_name(request.choices, _pick(settings, request.changed + typed))
+        if self.claimed.setdefault(name, settings) != settings:
+            name = _with_hash(name, json.dumps(settings, sort_keys=True))
+        return name
+
+
+def _pick(settings: dict[str, Any], keys: list[str]) -> dict[str, Any]:
+    return {key: settings[key] for key in keys if key in settings}

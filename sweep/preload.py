@@ -1,0 +1,22 @@
+"""Imported by the fork server alone."""
+
+import contextlib
+import gc
+import importlib
+import os
+import signal
+
+from worldsweep.sweep.processes import MODULES_VARIABLE
+
+# The server reports its workers' ends, so it must outlive a signal sent to the whole process group.
+signal.signal(signal.SIGINT, signal.SIG_IGN)
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
+
+gc.disable()
+# torch's optimisers import _dynamo when first used, which takes as long as torch itself.
+COMMON = ["worldsweep.runner.worker", "worldsweep.sweep.preflight", "torch._dynamo"]
+for module in COMMON + os.environ[MODULES_VARIABLE].split():
+    with contextlib.suppress(Exception):  # the preflight imports it again, and reports what went wrong
+        importlib.import_module(module)
+gc.freeze()
+gc.enable()

@@ -1,0 +1,65 @@
+"""A study's folder: what is stored there, and whether a sweep may add to it."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from worldsweep.runner.config import NOT_CONDITION, RunConfig, UserError, condition_of, differing, parse
+from worldsweep.runner.fingerprint import Fingerprint
+from worldsweep.runner.folder import RunFolder, Status
+
+SET_ASIDE = "_superseded"
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    folder: RunFolder
+    config: dict[str, Any]
+    status: Status
+
+    def changes(self, config: RunConfig, code: Fingerprint) -> list[str]:
+        """How `config` and `code` differ from what made this run."""
+        then, now = condition_of(self.config), condition_of(config.model_dump())
+        modules = {module for old in self.status.code for module in code.changes_since(old)}
+        settings = [f"{key} was {then[key]} and is now {now[key]}" for key in differing(then, now)]
+        return settings + [f"the code of {module}" for module in sorted(modules)]
+
+
+def stored_runs(study: Path) -> dict[str, list[StoredRun]]:
+    """By condition. A run that has stored nothing yet can start again under any code, and is left out."""
+    conditions: dict[str, list[StoredRun]] = {}
+    for path in sorted(study.glob("*/seed*/status.json")):
+        folder = RunFolder(path.parent)
+        if folder.holds_work():
+            run = StoredRun(folder, folder.read_config(), folder.read_status())
+            conditions.setdefault(folder.path.parent.name, []).append(run)
+    return conditions
+
+
+def with_stored_settings(config: RunConfig, stored: StoredRun) -> RunConfig:
+    """Keys that the stored run does not have keep today's values."""
+    values = config.model_dump()
+    _overwrite(values, {key: value for key, value in stored.config.items() if key not in NOT_CONDITION})
+    return parse(RunConfig, values)
+
+
+def _overwrite(values: dict[str, Any], stored: Mapping[str, Any]) -> None:
+    for key in values.keys() & stored.keys():
+        if isinstance(values[key], dict) and isinstance(stored[key], dict):
+            _overwrite(values[key], stored[key])
+        else:
+            values[key] = copy.deepcopy(stored[key])
+
+
+def set_aside(study: Path, runs: list[RunFolder]) -> Path:
+    """Move `runs` to a study of their own inside this one, and return it."""
+    if live := [run.name for run in runs if run.is_live()]:
+        raise UserError(f"code=redo cannot set aside runs that are still running: {', '.join(live)}")
+    destination = study / SET_ASIDE / datetime.now(UTC).strftime("%Y%m%dT%H%M%S.%f")
+    for run in runs:
+        (destination / run.name).parent.mkdir(parents=True, exist_ok=True)
+        run.path.rename(destination / run.name)
+    return destination

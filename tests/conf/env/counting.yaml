@@ -1,0 +1,4 @@
+name: counting
+_target_: toys.Counting
+horizon: 12
+shortest: 12

@@ -1,0 +1,149 @@
+import itertools
+import zipfile
+
+import pandas as pd
+import pytest
+import torch
+from helpers import config, execute, metrics, numbers, start
+from PIL import Image
+
+from worldsweep.runner.checkpoint import Checkpoint
+from worldsweep.runner.config import UserError
+from worldsweep.runner.loop import Diverged, Interrupted
+
+SMALL = "recipe=smoke env=counting env.shortest=8 steps=60 agent.chunk_length=3 eval.every=4 log_every=1"
+
+
+class Crash(BaseException):
+    """Stands for a kill: the run gets no chance to save."""
+
+
+def stopping_after(count, error):
+    calls = itertools.count(1)
+
+    def pause(_):
+        if next(calls) == count:
+            raise error
+
+    return pause
+
+
+@pytest.mark.parametrize(("error", "every"), [(Interrupted, 1000), (Crash, 0), (Crash, 1000)])
+def test_stopped_anywhere_a_run_resumes_to_the_same_numbers(tmp_path, error, every):
+    execute(SMALL, tmp_path / "whole")
+    composed = config(f"{SMALL} checkpoint_every={every}")
+    stops = 0
+    for patience in itertools.count(2, 2 if error is Interrupted or not every else 40):
+        try:
+            start(composed, tmp_path / "broken").execute(stopping_after(patience, error))
+            break
+        except error:
+            stops += 1
+    assert stops >= 3
+    assert numbers(tmp_path / "broken") == numbers(tmp_path / "whole")
+
+
+def test_evaluating_and_logging_change_nothing(tmp_path):
+    execute(SMALL, tmp_path / "often")
+    execute(f"{SMALL} eval.every=0 log_every=10 eval.validation_episodes=7", tmp_path / "seldom")
+    often, seldom = (
+        [row for row in metrics(tmp_path / name) if "validation/train/return" not in row]
+        for name in ("often", "seldom")
+    )
+    assert len(seldom) == 3 < len(often)
+    assert all(row in often for row in seldom)
+
+
+def test_seeds_differ_but_are_evaluated_on_the_same_untrained_episodes(tmp_path):
+    def lengths(name, split):  # here a length is fixed by the episode's start
+        return (
+            pd.read_csv(tmp_path / name / "episodes.csv").query("split == @split")["length"].tail(8).tolist()
+        )
+
+    command = f"{SMALL} env.shortest=2 steps=120 eval.episodes=8 eval.validation_episodes=8"
+    for name, more in [("a", "seed=0"), ("b", "seed=1"), ("c", "eval.seed=1")]:
+        run = execute(f"{command} {more}", tmp_path / name)
+    assert metrics(tmp_path / "a")[0] != metrics(tmp_path / "b")[0]
+    assert lengths("a", "test") == lengths("b", "test") != lengths("c", "test")
+    assert lengths("a", "validation") == lengths("b", "validation") != lengths("a", "test")
+    assert run.training.env.stream[0] not in (2, 3)
+
+
+def test_the_files_hold_what_they_promise(tmp_path):
+    execute("recipe=smoke env.resolution=32", tmp_path)
+    episodes = pd.read_csv(tmp_path / "episodes.csv")
+    assert list(episodes) == ["step", "update", "split", "task", "episode", "return", "success", "length"]
+    assert episodes.groupby(["split", "step", "update"]).size().to_dict() == {
+        ("validation", 200, 10): 2,
+        ("validation", 400, 20): 2,
+        ("test", 400, 20): 3,
+    }
+    assert set(episodes["length"]) == {200}
+    assert metrics(tmp_path)[-1]["test/train/return"] == pytest.approx(episodes["return"].tail(3).mean())
+    with Image.open(tmp_path / "episode.gif") as film, Image.open(tmp_path / "imagined.png") as sheet:
+        assert film.n_frames > 50
+        assert sheet.width > 5 * sheet.height
+    assert [path.name for path in (tmp_path / "checkpoint").iterdir()] == ["state.pt"]
+
+
+def test_more_episodes_than_one_batch_are_all_different(tmp_path):
+    execute("agent=random env.resolution=16 eval.episodes=300", tmp_path)
+    test = pd.read_csv(tmp_path / "episodes.csv").query("split == 'test'")
+    assert test["episode"].tolist() == list(range(300))
+    assert test["return"].is_unique
+
+
+def test_a_loss_that_is_not_finite_is_divergence(tmp_path):
+    with pytest.raises(Diverged, match=r"became (nan|inf) at step \d+, update [1-3]$"):
+        execute(f"{SMALL} agent.learning_rate=1e30", tmp_path)
+    assert "test" not in (tmp_path / "episodes.csv").read_text()
+
+
+class Trap:
+    def __reduce__(self):
+        return open, ("sprung", "w")
+
+
+def test_loading_a_checkpoint_runs_no_code(tmp_path):
+    torch.save({"format": 1, "pieces": [], "trap": Trap()}, tmp_path / "state.pt")
+    with pytest.raises(UserError, match="more than tensors"):
+        Checkpoint(tmp_path / "state.pt").load()
+    assert not (tmp_path / "sprung").exists()
+
+
+def test_a_damaged_or_newer_checkpoint_is_refused(tmp_path):
+    path = tmp_path / "state.pt"
+    Checkpoint(path).save({"weights": torch.full((100,), 65, dtype=torch.uint8)}, {})
+    whole = path.read_bytes()
+    for damaged in (whole[:-50], whole.replace(b"A" * 100, b"A" * 99 + b"B")):
+        path.write_bytes(damaged)
+        with pytest.raises(UserError, match="damaged"):
+            Checkpoint(path).load()
+    torch.save({"format": 2}, path)
+    with pytest.raises(UserError, match="format 2"):
+        Checkpoint(path).load()
+
+
+def test_a_save_cut_short_leaves_the_last_one_whole(tmp_path, monkeypatch):
+    def piece(value):
+        return {"frames": torch.full((1000,), value)[:1]}
+
+    checkpoint, save = Checkpoint(tmp_path / "state.pt"), torch.save
+    checkpoint.save({"step": 1}, {"a": piece(1)})
+    written = (tmp_path / "replay-a.pt").stat()
+
+    def failing(content, file):
+        save(content, file)
+        if "step" in content:
+            file.truncate(100)
+            raise OSError("No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):  # noqa: PT012
+        patch.setattr(torch, "save", failing)
+        checkpoint.save({"step": 2}, {"a": piece(1), "b": piece(2)})
+    resumed = Checkpoint(tmp_path / "state.pt")
+    assert resumed.load()["step"] == 1
+    resumed.save({"step": 2}, {"a": piece(1), "b": piece(3)})
+    assert [each["frames"].item() for each in resumed.pieces()] == [1, 3]
+    assert (tmp_path / "replay-a.pt").stat().st_mtime_ns == written.st_mtime_ns
+    assert sum(member.file_size for member in zipfile.ZipFile(tmp_path / "replay-a.pt").infolist()) < 1000

@@ -1,0 +1,215 @@
+import numpy as np
+import pytest
+import scipy.linalg
+import torch
+from helpers import CPU, config, execute, metrics, parts, start
+from torch.distributions import Normal, kl_divergence
+
+from worldsweep.agents.planet.model import kl_loss
+from worldsweep.agents.planet.replay import Chunks
+from worldsweep.agents.planet.rssm import Gaussian
+from worldsweep.agents.planet.settings import LossSettings
+from worldsweep.agents.planet.vision import to_pixels
+from worldsweep.agents.soap import Soap
+from worldsweep.envs.pendulum import render
+from worldsweep.runner.loop import Interrupted
+
+
+def loss_settings(**changes):
+    values = {
+        "pixel_weight": 1,
+        "average_pixels": False,
+        "reward_weight": 1,
+        "symlog_rewards": False,
+        "kl_weight": 1,
+        "posterior_kl_share": 1,
+        "free_nats": 0,
+    }
+    return LossSettings(**values | changes)
+
+
+def chunks(resolution, time=4, batch=3):
+    frames = render(torch.rand(time * batch) * 6, resolution).unflatten(0, (time, batch))
+    return Chunks(frames, torch.randn(time, batch, 1), -10 * torch.rand(time, batch))
+
+
+def test_free_nats_floor_each_step_after_summing_over_latents():
+    # Unit variances, so each latent's KL is mean² / 2. The four steps have 0, 4, 8 and 1 nats.
+    mean = torch.tensor([[[0.0, 0.0], [2.0, 2.0]], [[4.0, 0.0], [1.0, 1.0]]], requires_grad=True)
+    ones = torch.ones(2, 2, 2)
+    loss = kl_loss(Gaussian(mean, ones), Gaussian(0 * ones, ones), loss_settings(free_nats=3))
+    assert loss.item() == pytest.approx((3 + 4 + 8 + 3) / 4)
+    loss.backward()
+    assert mean.grad.any(-1).tolist() == [[False, True], [True, False]]
+
+
+def test_the_kl_is_torchs_and_the_posterior_gets_its_share_of_the_gradient():
+    leaves = [(torch.rand(5, 3, 4) + 0.1).requires_grad_() for _ in range(4)]
+    ours = kl_loss(Gaussian(*leaves[:2]), Gaussian(*leaves[2:]), loss_settings(posterior_kl_share=0.2))
+    theirs = kl_divergence(Normal(*leaves[:2]), Normal(*leaves[2:])).sum(-1).mean()
+    torch.testing.assert_close(ours, theirs)
+    expected = [
+        share * grad
+        for share, grad in zip([0.2, 0.2, 1, 1], torch.autograd.grad(theirs, leaves), strict=True)
+    ]
+    torch.testing.assert_close(list(torch.autograd.grad(ours, leaves)), expected)
+
+
+@pytest.mark.parametrize(
+    ("resolution", "augment"), [(size, name) for size in (32, 64) for name in ("none", "translate")]
+)
+def test_the_papers_networks_have_its_shapes(resolution, augment):
+    model = parts(f"recipe=paper env.resolution={resolution} augment={augment}").agent.model
+    canvas = model.augmentation.for_acting(torch.zeros(1, 3, resolution, resolution))
+    features = model.encoder[: [type(layer) for layer in model.encoder].index(torch.nn.Flatten)](canvas)
+    assert features.shape[1:] == ({32: 64, 64: 256}[resolution], 2, 2)
+    assert model.encoder(canvas).shape == (1, {32: 256, 64: 1024}[resolution])
+    assert model.blank_state(1).shape == (1, {32: 32 + 16, 64: 200 + 30}[resolution])
+    assert model.draw(model.blank_state(1)).shape == (1, 3, resolution, resolution)
+
+
+def test_five_bit_frames_are_dequantised_and_centred():
+    vision = parts("recipe=paper env.resolution=32").agent.settings.vision
+    pixels = to_pixels(
+        torch.tensor([0, 7, 8, 255], dtype=torch.uint8).repeat(5000, 1), vision, dequantise=True
+    )
+    lowest = torch.tensor([0, 0, 1, 31]) / 32 - 0.5
+    torch.testing.assert_close(pixels.amin(0), lowest, atol=1e-3, rtol=0)
+    torch.testing.assert_close(pixels.amax(0), lowest + 1 / 32, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize(
+    "command", ["env.resolution=64", "env.resolution=35", "env.resolution=32 recipe=paper"]
+)
+@pytest.mark.parametrize(("bfloat16", "tolerance"), [(False, 1e-4), (True, 0.1)])
+def test_the_fast_path_agrees_with_the_plain_one(command, bfloat16, tolerance):
+    plain, fast = parts(f"{command} fast=false").agent.model, parts(command, bfloat16=bfloat16).agent.model
+    fast.load_state_dict(plain.state_dict())
+    batch, plans = chunks(int(command[15:17])), torch.randn(5, 8, 1)
+    found = []
+    for model in (plain, fast):
+        torch.manual_seed(1)
+        losses = model.losses(batch)
+        gradients = torch.cat(
+            [each.flatten() for each in torch.autograd.grad(losses["loss"], model.parameters())]
+        )
+        model.settings = model.settings.model_copy(update={"sample_beliefs": False})
+        found.append([*losses.values(), gradients, model.imagine(model.blank_state(8), plans)])
+    for expected, got in zip(*found, strict=True):
+        assert (got - expected).norm() <= tolerance * expected.norm()
+
+
+def test_filtering_step_by_step_is_filtering_at_once_and_rows_do_not_mix():
+    model, (frames, actions, _) = parts("env.resolution=32").agent.model, chunks(32)
+    together, state = model.observe(model.blank_state(3), actions, frames), model.blank_state(1)
+    for time in range(4):
+        state = model.observe(state, actions[time, None, 1:2], frames[time, None, 1:2])[0]
+        torch.testing.assert_close(state[0], together[time, 1], atol=1e-5, rtol=0)
+
+
+def test_hafners_loop_alternates_and_the_thesis_gathers_first():
+    hafner = parts(
+        "recipe=paper env.resolution=32 agent.data=collect steps=1600 agent.updates=400 "
+        "agent.final_share=0.25"
+    ).agent
+    assert (hafner.settings.chunk_length, hafner.explorers) == (50, 1)
+    due = [hafner.updates_due(step) for step in (999, 1000, 1199, 1200, 1400, 1599, 1600)]
+    assert due == [0, 100, 100, 200, 300, 300, 400]
+    thesis = parts("recipe=paper env.resolution=32").agent
+    assert [thesis.updates_due(step) for step in (199_999, 200_000)] == [0, 10_000]
+
+
+def test_noisy_actions_stay_in_bounds_and_a_learner_sees_only_frames():
+    agent = parts("recipe=smoke env.resolution=32 agent.action_noise=100").agent
+    assert agent.context.true_dynamics is None
+    agent.steps_stored = 200
+    actions = torch.cat([agent.explore(chunks(32).frames[0, :1], torch.tensor([False])) for _ in range(20)])
+    assert (actions.min(), actions.max()) == (-2, 2)
+
+
+@pytest.mark.parametrize("data", ["random", "collect"])
+def test_the_papers_recipe_runs(data, tmp_path):
+    execute(
+        f"recipe=paper env.resolution=32 augment=mirror_translate agent.data={data} "
+        "agent.seed_episodes=1 steps=400 "
+        "agent.updates=6 agent.batch_size=1 log_every=1 planner.iterations=1 "
+        "planner.horizon=1 eval.episodes=1",
+        tmp_path,
+    )
+    losses = [row["loss/pixels"] for row in metrics(tmp_path) if "loss" in row]
+    assert len(losses) == 6
+    assert losses[-1] < losses[0]
+
+
+def test_the_tuned_recipe_learns_to_swing_up_from_pixels(tmp_path):
+    execute("env.resolution=32 agent.updates=1000 eval.every=0 eval.episodes=20 seed=11", tmp_path)
+    assert metrics(tmp_path)[-1]["test/train/return"] > -250  # random scores about -1230
+
+
+def test_soap_is_adamw_on_vectors():
+    ours, theirs = (torch.ones(5, requires_grad=True) for _ in range(2))
+    settings = {"lr": 0.1, "betas": (0.9, 0.99), "eps": 1e-3, "weight_decay": 0.1}
+    optimisers = Soap([ours], **settings), torch.optim.AdamW([theirs], **settings)
+    for _ in range(30):
+        ours.grad = theirs.grad = torch.randn(5)
+        for optimiser in optimisers:
+            optimiser.step()
+    torch.testing.assert_close(ours, theirs)
+
+
+def test_soap_solves_a_rotated_ill_conditioned_problem_that_adam_cannot():
+    rotation = scipy.linalg.qr(np.random.default_rng(0).normal(size=(12, 12)))[0]
+    inputs, wanted = torch.tensor(rotation * np.logspace(0, -1.5, 12)).float(), torch.randn(6, 12)
+
+    def distance(optimiser):
+        weights = torch.zeros(6, 12, requires_grad=True)
+        optimiser = optimiser([weights], lr=0.05, betas=(0.9, 0.99), eps=1e-12, weight_decay=0)
+        for step in range(600):
+            optimiser.param_groups[0]["lr"] = 0.05 * (1 - step / 600)
+            optimiser.zero_grad()
+            ((weights - wanted) @ inputs).square().sum().backward()
+            optimiser.step()
+        return (weights - wanted).norm()
+
+    assert distance(Soap) < 0.5 * distance(torch.optim.AdamW)
+
+
+@pytest.mark.parametrize(
+    "command", ["augment=mirror_translate", "recipe=paper augment=mirror", "agent=oracle"]
+)
+def test_nothing_leaves_the_device(command, monkeypatch):
+    """Tensors on the meta device hold no data, so any copy to the host, or mixing with it, raises."""
+    monkeypatch.setattr(
+        torch,
+        "autocast",
+        lambda *_, **__: torch.enable_grad() if torch.is_grad_enabled() else torch.no_grad(),
+    )
+    meta = torch.device("meta")
+    built = parts(f"{command} fast=false env.resolution=32 planner.iterations=1 planner.horizon=2", meta)
+    agent, env = built.agent, built.training_env(2, 0)
+    env.reset()
+    outputs = [*env.step(env.spec.actions.sample(2, meta), 2), env.observe()]
+    if agent.privileged:
+        outputs.append(agent.policy(2, built.eval_planner)(env.state))
+    else:
+        agent.replay.chunk = 3
+        agent.replay.add_stretch({name: part[:, 0].to(meta) for name, part in chunks(32)._asdict().items()})
+        outputs += [*agent.update(0).values(), agent.policy(2, built.eval_planner)(env.observe())]
+    assert {output.device for output in outputs} == {meta}
+
+
+@pytest.mark.cuda
+def test_a_run_moves_between_gpu_and_cpu(tmp_path):
+    composed = config("recipe=smoke augment=mirror_translate")
+    for device, stop in [(torch.device("cuda", 0), 0.2), (CPU, 0.6)]:
+
+        def pause(share, stop=stop):
+            if share > stop:
+                raise Interrupted
+
+        with pytest.raises(Interrupted):
+            start(composed, tmp_path, device).execute(pause)
+    run = start(composed, tmp_path, torch.device("cuda", 0))
+    run.execute(lambda _: None)
+    assert run.training.agent.replay.store.frames.is_cuda
+    assert [row["update"] for row in metrics(tmp_path) if "loss" in row] == [5, 10, 15, 20]

@@ -1,0 +1,85 @@
+"""What the loop stores, read back from an environment whose frames count."""
+
+import pytest
+import torch
+from helpers import CPU, config
+from hypothesis import given
+from hypothesis import strategies as st
+from toys import Counting, CountingSettings
+
+from worldsweep.agents.base import Compute
+from worldsweep.runner.parts import Parts
+from worldsweep.runner.training import Training
+
+BASE = config("env=counting recipe=smoke agent.data=random agent.chunk_length=3 agent.updates=1")
+
+
+def gathered(steps, repeat, shortest=12, **changes):
+    agent_settings, env_settings = (
+        BASE.agent | {"action_repeat": repeat, **changes},
+        BASE.env | {"shortest": shortest},
+    )
+    built = Parts(
+        BASE.model_copy(update={"steps": steps, "agent": agent_settings, "env": env_settings}), Compute(CPU)
+    )
+    training = Training(built.agent, built.training_env(built.agent.explorers, 0), steps)
+    while not training.finished:
+        training.advance()
+    return training
+
+
+@given(
+    st.integers(24, 100),
+    st.integers(1, 3),
+    st.sampled_from([0, 6, 12]),
+    st.sampled_from(["random", "collect"]),
+    st.integers(1, 15),
+)
+def test_chunks_stay_in_one_episode_with_actions_and_rewards_in_step(
+    steps, repeat, shortest, data, round_steps
+):
+    replay = gathered(
+        steps, repeat, shortest, data=data, round_steps=round_steps, seed_episodes=2
+    ).agent.replay
+    frames, actions, rewards = replay.sample(200)
+    tag, step, shown_action = frames[..., 0, 0].float().unbind(-1)
+    taken = step[1:] - step[:-1]
+    assert (tag == tag[0]).all()
+    assert ((taken >= 1) & (taken <= repeat)).all()
+    assert torch.equal(shown_action[1:], (actions[1:, :, 0] * 255).floor())
+    expected = taken * ((step[:-1] + 1 + step[1:]) / 2 + actions[1:, :, 0])
+    torch.testing.assert_close(rewards[1:], expected)
+
+
+def test_a_truncated_episode_keeps_its_own_last_frame():
+    episodes = list(gathered(12 * 53, 2).agent.experience().values())  # 53 is prime, so one explorer resets
+    assert len(episodes) == 53
+    for episode in episodes:
+        assert episode["frames"][:, 1, 0, 0].tolist() == [0, 2, 4, 6, 8, 10, 12]
+        assert episode["frames"][:, 0].unique().numel() == 1
+
+
+@pytest.mark.parametrize("round_steps", [1, 5, 12])
+def test_every_chunk_is_drawn_about_equally_often(round_steps):
+    frames = gathered(24, 1, data="collect", round_steps=round_steps).agent.replay.sample(22_000).frames
+    _, counts = frames[0, :, :2, 0, 0].unique(dim=0, return_counts=True)
+    assert len(counts) == 2 * 11
+    assert 850 < counts.min() <= counts.max() < 1150
+
+
+@given(st.integers(24, 100), st.integers(1, 4))
+def test_repeats_count_towards_the_budget_which_is_spent_exactly(steps, repeat):
+    training = gathered(steps, repeat)
+    lengths = [int(episode["frames"][-1, 1, 0, 0]) for episode in training.agent.experience().values()]
+    assert sum(lengths) == training.step == steps
+
+
+def test_rows_that_have_ended_stand_still():
+    env = Counting(CountingSettings(shortest=0), 40, (1, 0), CPU)
+    env.reset()
+    outcome = env.step(torch.zeros(40, 1), 20, torch.arange(40) > 0)
+    ends = env.state[:, 3].long()
+    assert outcome.steps.tolist() == [0, *ends[1:].clamp(max=12).tolist()]
+    assert torch.equal(outcome.terminated[1:], ends[1:] <= 12)
+    assert torch.equal(outcome.truncated[1:], ends[1:] > 12)
+    assert torch.equal(outcome.reward, (outcome.steps * (outcome.steps + 1) / 2).double())
