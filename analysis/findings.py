@@ -99,7 +99,7 @@ def _sentence(row: Any, results: Results, testing: Testing, unit: Unit) -> str:
         return text
     if row.seeds_to_decide > 1000:
         return f"{text} Deciding so small a difference would take over 1,000 {unit}s each."
-    return f"{text} If that is the true difference, about {row.seeds_to_decide:.0f} {unit}s each would decide it."
+    return f"{text} If it is real, about {row.seeds_to_decide:.0f} {unit}s each would decide it."
 
 
 def method(results: Results, comparisons: pd.DataFrame, testing: Testing, unit: Unit) -> str:

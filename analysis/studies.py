@@ -145,7 +145,7 @@ def _differences(conditions: list[Condition], results: Results, reading: Reading
         )
 
     if isinstance(reading.step, float | int):
-        yield f"Scores are from each run's last validation at or before step {reading.step:,.0f}, not its test."
+        yield f"Scores are from each run's last validation up to step {reading.step:,.0f}, not its test."
     elif text := split(trained, lambda run: f"{run.config.get('steps')} steps"):
         yield f"Runs were trained on different budgets: {text}."
     if text := split(

@@ -16,7 +16,7 @@ agent:
   data: collect # collect: the planner plays the episodes after the seed episodes. random: all are random
   seed_episodes: 2
   round_steps: 20 # between rounds of updates, while collecting
-  action_noise: 0.3 # standard deviation, while collecting
+  action_noise: 0.7 # standard deviation, while collecting
   action_repeat: 2
   updates: 2000 # in the whole run
   final_share: 0.3 # of the updates, made after the last step
@@ -27,7 +27,7 @@ agent:
   schedule: cosine # with a short warm-up; or constant
   beta2: 0.99
   epsilon: 0.0001
-  weight_decay: 0.15
+  weight_decay: 0.22
   gradient_norm: 500
   sample_beliefs: false # whether acting and planning sample each latent, or take its mean
   start_at_rest: true # plan the first action as if the first frame had been seen twice
