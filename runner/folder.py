@@ -93,7 +93,7 @@ class RunFolder:
     def read_config(self) -> dict[str, Any]:
         path = self.path / "config.yaml"
         with _readable(path):
-            return MAPPING.validate_python(yaml.safe_load(path.read_bytes()))
+            return MAPPING.validate_python(yaml.load(path.read_bytes(), yaml.CSafeLoader))
 
     def write_config(self, config: RunConfig) -> None:
         with replacing(self.path / "config.yaml") as file:

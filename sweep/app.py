@@ -9,7 +9,7 @@ import hydra
 import yaml
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import Quote, QuotedString
-from hydra.errors import HydraException, MissingConfigException
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
 
@@ -51,6 +51,8 @@ def _explain(error: BaseException) -> str:
     if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
         group, _, name = error.missing_cfg_file.rpartition("/")
         return unknown(group, name, list(error.options))
+    if isinstance(error, OverrideParseException):
+        return f"cannot read '{error.override}': {error.message}"
     cause = error.__cause__
     if isinstance(cause, ConfigAttributeError | ConfigKeyError) and (keys := _keys_beside(cause)) is not None:
         return unknown("key", str(cause.full_key), keys)

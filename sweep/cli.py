@@ -10,6 +10,7 @@ VERBS = {"report": "worldsweep.sweep.report_command"}
 
 def main() -> None:
     arguments = sys.argv[1:]
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
         if arguments and arguments[0].isalpha():
             verb, *rest = arguments

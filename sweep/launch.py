@@ -14,7 +14,7 @@ from worldsweep.runner.config import PARTS, UserError
 from worldsweep.runner.folder import RunFolder
 from worldsweep.sweep.plan import Plan, make_plan
 from worldsweep.sweep.pool import Pool
-from worldsweep.sweep.processes import CONTEXT, call, preload
+from worldsweep.sweep.processes import CONTEXT, call, end_with_parent, preload
 from worldsweep.sweep.requests import Request
 
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -35,7 +35,7 @@ def launch(requests: list[Request]) -> None:
 def _prepare(requests: list[Request]) -> tuple[Plan, int]:
     targets = {str(getattr(request.config, part).get("_target_")) for request in requests for part in PARTS}
     preload(sorted(target.rpartition(".")[0] for target in targets))
-    with ProcessPoolExecutor(1, CONTEXT) as helper:
+    with ProcessPoolExecutor(1, CONTEXT, end_with_parent) as helper:
 
         def ask(function: str, *arguments: object) -> Any:
             return helper.submit(call, f"worldsweep.sweep.preflight:{function}", *arguments).result()

@@ -6,6 +6,7 @@ They start at once, and editing a file while a sweep runs changes none of its ru
 import multiprocessing
 import os
 import pkgutil
+import threading
 from collections.abc import Iterable
 from typing import Any
 
@@ -27,6 +28,18 @@ def preload(modules: Iterable[str]) -> None:
     for name, value in ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     CONTEXT.set_forkserver_preload(["worldsweep.sweep.preload"])
+
+
+def end_with_parent() -> None:
+    """For a helper, which would otherwise wait for ever for the work of a sweep that was killed."""
+
+    def watch() -> None:
+        parent = multiprocessing.parent_process()
+        assert parent is not None
+        parent.join()
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def call(function: str, *arguments: Any) -> Any:

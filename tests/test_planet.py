@@ -109,12 +109,11 @@ def test_filtering_step_by_step_is_filtering_at_once_and_rows_do_not_mix():
 
 def test_hafners_loop_alternates_and_the_thesis_gathers_first():
     hafner = parts(
-        "recipe=paper env.resolution=32 agent.data=collect steps=1600 agent.updates=400 "
-        "agent.final_share=0.25"
+        "recipe=paper env.resolution=32 agent.data=collect steps=1600 agent.updates=400 agent.final_share=0.2"
     ).agent
     assert (hafner.settings.chunk_length, hafner.explorers) == (50, 1)
     due = [hafner.updates_due(step) for step in (999, 1000, 1199, 1200, 1400, 1599, 1600)]
-    assert due == [0, 100, 100, 200, 300, 300, 400]
+    assert due == [0, 200, 200, 240, 280, 280, 400]
     thesis = parts("recipe=paper env.resolution=32").agent
     assert [thesis.updates_due(step) for step in (199_999, 200_000)] == [0, 10_000]
 

@@ -116,9 +116,8 @@ class Planet(Learner):
         if step >= self.context.steps:
             return self.settings.updates
         settings = self.settings
-        rounds = math.ceil((self.context.steps - self.random_steps) / settings.round_steps)
-        begun = 1 + (step - self.random_steps) // settings.round_steps
-        return round(settings.updates * (1 - settings.final_share)) * begun // rounds
+        early = round(settings.updates * (1 - settings.final_share))
+        return early * (step - (step - self.random_steps) % settings.round_steps) // self.context.steps
 
     def update(self, number: int) -> dict[str, Tensor]:
         losses = self.model.losses(self.replay.sample(self.settings.batch_size))

@@ -11,6 +11,7 @@ from worldsweep.analysis.foreign.sheet import Sheet
 from worldsweep.analysis.options import Reading
 from worldsweep.analysis.results import ReportError, listing
 
+REMARKS = ("note", "notes", "remark", "remarks", "comment", "comments")
 SUMMARY_ROWS = ("mean", "average", "avg", "total", "sum", "median", "sd", "std", "stdev")
 
 
@@ -19,7 +20,7 @@ def read_table(sheet: Sheet, reading: Reading, notes: list[str]) -> tuple[pd.Dat
     roles = find_roles(sheet, reading)
     conditions = condition_columns(sheet, reading)
     others = [str(name) for name in sheet.cells if name not in (*roles.values(), *conditions)]
-    others = [name for name in others if not name.startswith("#")] or others
+    others = [name for name in others if not name.startswith("#") and key(name) not in REMARKS] or others
     score = sheet.required(reading.metric) if reading.metric else sheet.column(*ROLES["score"])
     if not others:
         raise ReportError(f"{sheet.path} has no column of scores. Its columns: {listing(sheet.cells)}")
@@ -88,14 +89,17 @@ def keyed(sheet: Sheet, roles: dict[str, str], conditions: list[str]) -> pd.Data
             continue
         if (cells == "").any():
             raise sheet.fault((cells == "").idxmax(), f"the {column} is empty")
-        if (summary := cells.str.casefold().isin(SUMMARY_ROWS)).any() and role in ("seed", "episode"):
+        summary = cells.str.casefold().isin(SUMMARY_ROWS)
+        if role in ("condition", "task"):  # these may really be called "mean", but not in the last row alone
+            summary &= ~cells.duplicated(keep=False) & (cells.index == cells.index[-1]) & (len(cells) > 1)
+        if summary.any():
             raise sheet.fault(
-                summary.idxmax(), f"'{cells[summary].iloc[0]}' is a summary, not a {role}: remove it"
+                summary.idxmax(), f"'{cells[summary].iloc[0]}' is a summary of others: remove it"
             )
         if role in ("seed", "episode"):
             cells = cells.str.replace(r"^0*(\d+)([.,]0+)?$", r"\1", regex=True)
         else:  # the apostrophe that keeps a spreadsheet from taking text for a formula
-            cells = cells.str.replace(r"^'(?=[-+=@])", "", regex=True)
+            cells = cells.str.replace(r"^'(?=[-+=@])", "", regex=True).str.replace("\u00a0", " ")
         if role == "condition" and (len(conditions) > 1 or key(column) not in ROLES[role]):
             cells = f"{column}=" + cells
         table[role] = table[role] + " " + cells if role in table else cells

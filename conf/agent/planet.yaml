@@ -14,12 +14,12 @@ agent:
   name: planet
   _target_: worldsweep.agents.planet.agent.Planet
   data: collect # collect: the planner plays the episodes after the seed episodes. random: all are random
-  seed_episodes: 2
+  seed_episodes: 5
   round_steps: 20 # between rounds of updates, while collecting
   action_noise: 0.7 # standard deviation, while collecting
   action_repeat: 2
   updates: 2000 # in the whole run
-  final_share: 0.3 # of the updates, made after the last step
+  final_share: 0.25 # of the updates, made after the last step
   batch_size: 20
   chunk_length: 12 # frames
   optimiser: soap # or adam

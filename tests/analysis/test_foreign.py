@@ -169,6 +169,7 @@ def test_a_score_that_is_no_number_is_named_with_its_file_and_row(layout, cell):
         ("method;score\na;1.5\na;2,5\n", "row 3: '2,5' has a decimal comma"),
         ("method\tscore\na\t1,234\na\t2,500\n", "--decimal"),
         ("seed,a,b\n0,1,2\n1,3,4\nmean,2,3\n", "row 4: 'mean' is a summary"),
+        ("method,score\na,1\na,2\nTotal,3\n", "row 4: 'Total' is a summary"),
         ("trick,seed,score\na,0,1\nb,1,2\n", "--condition-column"),
         ("method,top1,top5\na,1,2\n", "--metric"),
         ("a,a\n1,2\n", "two columns named 'a'"),
@@ -200,6 +201,7 @@ def test_what_is_wrong_or_ambiguous_is_named(text, message):
         ('method,score\na,"1,234.5"\na,−2\na,50%\n', Reading(), {"a": [1234.5, -2, 0.5]}),
         ("method\tscore\na\t1,234\n", Reading(decimal=","), {"a": [1.234]}),
         ("a,b\n1.5,2\n3,\n", Reading(), {"a": [1.5, 3], "b": [2]}),
+        ("a,b,Notes\n1,2,fine\n", Reading(), {"a": [1], "b": [2]}),
         ("seed,0.1,0.01\n0,1,2\n", Reading(), {"0.1": [1], "0.01": [2]}),
         ("method,score\nNone,1\nNA,2\nmethod,score\nNone,3\n", Reading(), {"None": [1, 3], "NA": [2]}),
         (
