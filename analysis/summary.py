@@ -1,6 +1,7 @@
 """Each condition on its own: per task, and across tasks."""
 
 from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -37,10 +38,9 @@ def samples(scores: pd.DataFrame) -> Iterator[tuple[str, str, Floats]]:
     """Each task, condition and its sorted scores. A diverged run is -inf, and so ranks last."""
     values = scores["score"].mask(scores["diverged"], -np.inf).to_numpy()
     rows: dict[Any, Any] = scores.groupby(["task", "condition"]).indices
-    for task in scores["task"].unique():
-        for condition in scores["condition"].unique():
-            if (task, condition) in rows:
-                yield task, condition, np.sort(values[rows[task, condition]])
+    for task, condition in product(scores["task"].unique(), scores["condition"].unique()):
+        if (task, condition) in rows:
+            yield task, condition, np.sort(values[rows[task, condition]])
 
 
 def iqm(values: Any, axis: int = -1) -> Any:
