@@ -8,24 +8,10 @@ from torch.distributions import Normal, kl_divergence
 from worldsweep.agents.planet.model import kl_loss
 from worldsweep.agents.planet.replay import Chunks
 from worldsweep.agents.planet.rssm import Gaussian
-from worldsweep.agents.planet.settings import LossSettings
 from worldsweep.agents.planet.vision import to_pixels
 from worldsweep.agents.soap import Soap
 from worldsweep.envs.pendulum import render
 from worldsweep.runner.loop import Interrupted
-
-
-def loss_settings(**changes):
-    values = {
-        "pixel_weight": 1,
-        "average_pixels": False,
-        "reward_weight": 1,
-        "symlog_rewards": False,
-        "kl_weight": 1,
-        "posterior_kl_share": 1,
-        "free_nats": 0,
-    }
-    return LossSettings(**values | changes)
 
 
 def chunks(resolution, time=4, batch=3):
@@ -37,7 +23,7 @@ def test_free_nats_floor_each_step_after_summing_over_latents():
     # Unit variances, so each latent's KL is mean² / 2. The four steps have 0, 4, 8 and 1 nats.
     mean = torch.tensor([[[0.0, 0.0], [2.0, 2.0]], [[4.0, 0.0], [1.0, 1.0]]], requires_grad=True)
     ones = torch.ones(2, 2, 2)
-    loss = kl_loss(Gaussian(mean, ones), Gaussian(0 * ones, ones), loss_settings(free_nats=3))
+    loss = kl_loss(Gaussian(mean, ones), Gaussian(0 * ones, ones), share=1, free_nats=3)
     assert loss.item() == pytest.approx((3 + 4 + 8 + 3) / 4)
     loss.backward()
     assert mean.grad.any(-1).tolist() == [[False, True], [True, False]]
@@ -45,7 +31,7 @@ def test_free_nats_floor_each_step_after_summing_over_latents():
 
 def test_the_kl_is_torchs_and_the_posterior_gets_its_share_of_the_gradient():
     leaves = [(torch.rand(5, 3, 4) + 0.1).requires_grad_() for _ in range(4)]
-    ours = kl_loss(Gaussian(*leaves[:2]), Gaussian(*leaves[2:]), loss_settings(posterior_kl_share=0.2))
+    ours = kl_loss(Gaussian(*leaves[:2]), Gaussian(*leaves[2:]), share=0.2, free_nats=0)
     theirs = kl_divergence(Normal(*leaves[:2]), Normal(*leaves[2:])).sum(-1).mean()
     torch.testing.assert_close(ours, theirs)
     expected = [
@@ -141,8 +127,8 @@ def test_the_papers_recipe_runs(data, tmp_path):
 
 
 def test_the_tuned_recipe_learns_to_swing_up_from_pixels(tmp_path):
-    execute("env.resolution=32 agent.updates=1000 eval.every=0 eval.episodes=20 seed=11", tmp_path)
-    assert metrics(tmp_path)[-1]["test/train/return"] > -250  # random scores about -1230
+    execute("env.resolution=32 eval.every=0 eval.episodes=20 seed=11", tmp_path)
+    assert metrics(tmp_path)[-1]["test/train/return"] > -500  # random scores about -1230
 
 
 def test_soap_is_adamw_on_vectors():

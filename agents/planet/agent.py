@@ -79,6 +79,7 @@ class Planet(Learner):
                 episodes = steps // spec.horizon
                 self.explorers = max(n for n in range(1, MAX_EXPLORERS + 1) if episodes % n == 0)
         self.steps_stored = 0
+        self.early_updates = round(settings.updates * (1 - settings.final_share))
 
         self.model = WorldModel(settings, context).to(device)
         optimiser = (
@@ -115,12 +116,12 @@ class Planet(Learner):
             return 0
         if step >= self.context.steps:
             return self.settings.updates
-        settings = self.settings
-        early = round(settings.updates * (1 - settings.final_share))
-        return early * (step - (step - self.random_steps) % settings.round_steps) // self.context.steps
+        round_start = step - (step - self.random_steps) % self.settings.round_steps
+        return self.early_updates * round_start // self.context.steps
 
     def update(self, number: int) -> dict[str, Tensor]:
-        losses = self.model.losses(self.replay.sample(self.settings.batch_size))
+        chunks = self.replay.sample(self.settings.batch_size)
+        losses = self.model.losses(chunks, final=number >= self.early_updates)
         self.optimiser.zero_grad()
         losses["loss"].backward()
         norm = torch.nn.utils.clip_grad_norm_(

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from worldsweep.agents.base import Context
 from worldsweep.agents.planet.replay import Chunks
 from worldsweep.agents.planet.rssm import ACTIVATIONS, Gaussian, Rssm
-from worldsweep.agents.planet.settings import LossSettings, PlanetSettings
+from worldsweep.agents.planet.settings import PlanetSettings
 from worldsweep.agents.planet.vision import build_decoder, build_encoder, to_frames, to_pixels
 
 
@@ -19,13 +19,13 @@ def symexp(values: Tensor) -> Tensor:
     return values.sign() * values.abs().expm1()
 
 
-def kl_loss(posterior: Gaussian, prior: Gaussian, settings: LossSettings) -> Tensor:
+def kl_loss(posterior: Gaussian, prior: Gaussian, share: float, free_nats: float) -> Tensor:
     """The KL of each step, summed over latents and floored at the free nats; then their mean.
 
-    The prior gets the whole gradient, and the posterior its `posterior_kl_share`.
+    The prior gets the whole gradient, and the posterior its `share`.
     """
-    damped = Gaussian(*(part.detach().lerp(part, settings.posterior_kl_share) for part in posterior))
-    return damped.kl(prior).clamp(min=settings.free_nats).mean()
+    damped = Gaussian(*(part.detach().lerp(part, share) for part in posterior))
+    return damped.kl(prior).clamp(min=free_nats).mean()
 
 
 class WorldModel(nn.Module):
@@ -44,7 +44,7 @@ class WorldModel(nn.Module):
     def blank_state(self, rows: int) -> Tensor:
         return torch.zeros(rows, self.rssm.state_size, device=self.compute.device)
 
-    def losses(self, chunks: Chunks) -> dict[str, Tensor]:
+    def losses(self, chunks: Chunks, *, final: bool = False) -> dict[str, Tensor]:
         """The variational bound (Hafner et al. 2019, equation 3) under "loss", and its terms."""
         vision, weights = self.settings.vision, self.settings.loss
         inputs, targets, actions = self.augmentation(chunks.frames, chunks.actions)
@@ -60,7 +60,10 @@ class WorldModel(nn.Module):
             pixel_loss = self.decoder.squared_error(states.flatten(0, 1), wanted.flatten(0, 1))
         rewards = symlog(chunks.rewards[1:]) if weights.symlog_rewards else chunks.rewards[1:]
         reward_loss = (self.rssm.reward(states[1:]) - rewards).square().mean()
-        kl = kl_loss(posterior, self.rssm.prior(states), weights)
+        # With a small share the encoder chases a target that it moves itself. That learns fastest, but
+        # once the learning rate is low it can run away, so the final updates take a larger one.
+        share = weights.final_kl_share if final else weights.posterior_kl_share
+        kl = kl_loss(posterior, self.rssm.prior(states), share, weights.free_nats)
         pixel_weight = weights.pixel_weight / (wanted[0, 0].numel() if weights.average_pixels else 1)
         loss = pixel_weight * pixel_loss + weights.reward_weight * reward_loss + weights.kl_weight * kl
         return {"loss": loss, "loss/pixels": pixel_loss, "loss/reward": reward_loss, "loss/kl": kl}

@@ -46,6 +46,7 @@ class LossSettings(BaseModel, frozen=True):
     symlog_rewards: bool
     kl_weight: Weight
     posterior_kl_share: Weight
+    final_kl_share: Weight
     free_nats: Weight
 
 

@@ -51,6 +51,7 @@ agent:
     average_pixels: true # or else the squared error is summed over the frame
     reward_weight: 1000
     symlog_rewards: true
-    kl_weight: 6
-    posterior_kl_share: 0.07 # of the KL's gradient; the prior gets all of it. Below 0.05 the KL can run away
+    kl_weight: 10
+    posterior_kl_share: 0.025 # of the KL's gradient; the prior gets all of it
+    final_kl_share: 0.08 # the same, in the final share of the updates
     free_nats: 0

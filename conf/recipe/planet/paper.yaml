@@ -45,4 +45,5 @@ agent:
     symlog_rewards: false
     kl_weight: 1
     posterior_kl_share: 1
+    final_kl_share: 1
     free_nats: 3
