@@ -25,5 +25,5 @@ test: lint
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 
 demo: setup
-	$(BIN)/python launch.py -m study=demo agent=planet env=pendulum augment=none,mirror 'seed=range(3)'
+	$(BIN)/python launch.py -m study=demo agent=planet env=pendulum env.resolution=32 augment=none,mirror 'seed=range(3)'
 	$(BIN)/worldsweep report results/demo --baseline augment=none

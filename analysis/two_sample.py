@@ -37,7 +37,7 @@ def welch(a: Floats, b: Floats) -> Columns:
 
 def resamples_for(pairs: int, scores: int) -> int:
     """As many as a report of `pairs` comparisons, of `scores` values each, can afford."""
-    return int(np.clip(min(40_000_000 // pairs, 20_000_000 // scores), FEWEST_RESAMPLES, MOST_RESAMPLES))
+    return int(np.clip(min(8_000_000 // pairs, 20_000_000 // scores), FEWEST_RESAMPLES, MOST_RESAMPLES))
 
 
 def permutation(a: Floats, b: Floats, resamples: int) -> Columns:
