@@ -43,7 +43,7 @@ def test_names_are_the_choices_and_what_is_not_their_default():
 @pytest.mark.parametrize(
     "command",
     [
-        "env.resolution=64 steps=2000 planner=cem recipe=tuned agent.action_noise=3e-1",
+        "env.resolution=64 steps=2000 planner=cem recipe=tuned agent.action_noise=7e-1",
         "seed=3 device=cpu cluster.threads=2 eval.episodes=5 log_every=1 checkpoint_every=1 code=redo",
     ],
 )

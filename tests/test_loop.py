@@ -74,7 +74,7 @@ def test_the_files_hold_what_they_promise(tmp_path):
     episodes = pd.read_csv(tmp_path / "episodes.csv")
     assert list(episodes) == ["step", "update", "split", "task", "episode", "return", "success", "length"]
     assert episodes.groupby(["split", "step", "update"]).size().to_dict() == {
-        ("validation", 200, 10): 2,
+        ("validation", 280, 10): 2,
         ("validation", 400, 20): 2,
         ("test", 400, 20): 3,
     }
