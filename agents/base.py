@@ -11,12 +11,15 @@ from pydantic import BaseModel
 from torch import Tensor
 
 from worldsweep.augment.base import Augmentation
-from worldsweep.envs.base import EnvSpec, Outcome
+from worldsweep.envs.base import Environment, EnvSpec, Outcome, Task
 from worldsweep.planners.base import Planner
 
 Transition = Callable[[Tensor, Tensor], tuple[Tensor, Tensor, Tensor]]
-Policy = Callable[[Tensor], Tensor]
-"""From observations [rows, ...] to actions [rows, action], for one episode in each row. It may remember."""
+Policy = Callable[[Tensor, Tensor], Tensor]
+"""From observations [rows, ...] to actions [rows, ...], for one episode in each row. It may remember.
+
+The second argument [rows] marks the episodes that are still going. The others' actions are ignored.
+"""
 
 Piece = dict[str, Tensor]
 """A stretch of experience that will never change, and so is written to disk only once."""
@@ -43,12 +46,13 @@ class Context:
     augmentation: Augmentation
     compute: Compute
     steps: int  # the run's budget of environment steps
-    true_dynamics: Transition | None = None  # for privileged agents only
+    truth: Environment | None = None  # only for agents that are privileged or know the dynamics
 
 
 class Episode(NamedTuple):
     observations: Tensor  # [decisions + 1, ...]
-    actions: Tensor  # [decisions, action]
+    actions: Tensor  # [decisions, ...]
+    pictures: list[Image]  # one for each observation
 
 
 class Agent(ABC):
@@ -61,6 +65,8 @@ class Agent(ABC):
 
     Settings: ClassVar[type[BaseModel]]
     privileged: ClassVar[bool] = False  # if so, it observes the true state and is given the true dynamics
+    knows_dynamics: ClassVar[bool] = False  # if so, it is given those but observes like any other
+    mixed_precision: ClassVar[bool] = True  # whether it can use bfloat16
     action_repeat = 1
 
     def __init__(self, settings: Any, context: Context) -> None:
@@ -69,6 +75,25 @@ class Agent(ABC):
     @abstractmethod
     def policy(self, rows: int, planner: Planner) -> Policy:
         """A policy for `rows` fresh evaluation episodes. Using it must leave the agent as it was."""
+
+    def check(self, spec: EnvSpec, planner: Planner) -> None:
+        """Raise ValueError if it cannot be evaluated in such an environment, or with this planner."""
+        if type(planner) is not type(self.context.planner):
+            raise ValueError("it is evaluated only with the kind of planner that it was built with")
+
+    def usual_way(self, task: Task, planner: Planner) -> Planner:
+        """What gives the score of `task`, when evaluation is not told which planner to use."""
+        return planner
+
+    def other_ways(self, task: Task, planner: Planner) -> dict[str, Planner]:
+        """Controls, by the suffix of their scores."""
+        return {}
+
+    def foresight(
+        self, observation: Tensor, following: Tensor, reward: Tensor, terminated: Tensor
+    ) -> dict[str, Tensor]:
+        """Verdicts on its model, whose means are logged. The true outcomes have a row for each action."""
+        return {}
 
     def pictures(self, episode: Episode) -> dict[str, Image]:
         """Pictures of the agent's inner workings during `episode`, by name."""
@@ -79,6 +104,18 @@ class Learner(Agent):
     """An agent that is trained. The loop makes the updates that are due, then takes a step, and so on."""
 
     explorers = 1  # training environments, stepped together
+    scouts = 0  # more of them, in the last rows, whose steps do not count: for Dyna's starting states
+
+    def check(self, spec: EnvSpec, planner: Planner) -> None:
+        super().check(spec, planner)
+        trained = self.context.spec
+        if spec.observation_shape != trained.observation_shape:
+            raise ValueError(
+                f"eval.env gives observations of shape {spec.observation_shape}, "
+                f"but it is trained on {trained.observation_shape}"
+            )
+        if spec.actions != trained.actions:
+            raise ValueError("eval.env changes the actions")
 
     @abstractmethod
     def updates_due(self, step: int) -> int:

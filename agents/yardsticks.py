@@ -5,7 +5,7 @@ from pydantic import BaseModel, Field
 from torch import Tensor
 
 from worldsweep.agents.base import Agent, Context, Policy, Transition
-from worldsweep.envs.base import NoSettings
+from worldsweep.envs.base import EnvSpec, NoSettings
 from worldsweep.planners.base import Planner
 from worldsweep.planners.cem import Cem
 
@@ -21,7 +21,7 @@ class Random(Agent):
             raise ValueError("it has no model to plan in; the valid choice is planner=none")
 
     def policy(self, rows: int, planner: Planner) -> Policy:
-        return lambda observation: self.context.spec.actions.sample(rows, observation.device)
+        return lambda observation, _: self.context.spec.actions.sample(rows, observation.device)
 
 
 class OracleSettings(BaseModel, frozen=True):
@@ -45,26 +45,41 @@ class TrueModel:
 
 
 class Oracle(Agent):
-    """CEM from the true state, in the true dynamics."""
+    """From the true state: greedy in the exact values where they are known, and else CEM in the truth."""
 
     Settings = OracleSettings
     privileged = True
 
     def __init__(self, settings: OracleSettings, context: Context) -> None:
         super().__init__(settings, context)
-        if not isinstance(context.planner, Cem):
+        assert context.truth is not None
+        if context.truth.exact_values(context.truth.state) is not None:
+            if type(context.planner) is not Planner or settings.action_repeat > 1:
+                raise ValueError("it is exact here; the valid choice is planner=none with agent.action_repeat=1")
+        elif not isinstance(context.planner, Cem):
             raise ValueError("it acts only by planning; the valid choice is planner=cem")
-        assert context.true_dynamics is not None
         self.action_repeat = settings.action_repeat
-        self.model = TrueModel(context.true_dynamics, settings.action_repeat)
+        self.truth = context.truth
+
+    def check(self, spec: EnvSpec, planner: Planner) -> None:
+        super().check(spec, planner)
+        if spec.actions != self.context.spec.actions:
+            raise ValueError("eval.env changes the actions")
 
     def policy(self, rows: int, planner: Planner) -> Policy:
-        assert isinstance(planner, Cem)
+        if not isinstance(planner, Cem):
+            return self._greedy
+        model = TrueModel(self.truth.transition, self.action_repeat)
         plan = planner.no_plan(rows, self.context.compute.device)
 
-        def act(state: Tensor) -> Tensor:
+        def act(state: Tensor, active: Tensor) -> Tensor:
             nonlocal plan
-            plan = planner.plan(self.model, state, plan)
+            plan = planner.plan(model, state, plan)
             return plan[0]
 
         return act
+
+    def _greedy(self, state: Tensor, active: Tensor) -> Tensor:
+        values = self.truth.exact_values(state)
+        assert values is not None
+        return values.argmax(1)

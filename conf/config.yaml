@@ -28,6 +28,8 @@ eval:
   seed: 0
   planner: {} # changes for evaluation only, such as eval.planner.horizon=20
   env: {}
+  tasks: null # null is all that the environment has; or a list, such as [train,ood_0.35]
+  controls: true # also score the main tasks in the agent's other ways of acting
 
 wandb:
   mode: disabled

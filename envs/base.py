@@ -1,7 +1,7 @@
 """What the training loop, agents and augmentations may assume of an environment."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -39,14 +39,34 @@ class Actions:
 
 
 @dataclass(frozen=True)
+class Choices:
+    """Discrete actions: whole numbers below `count`."""
+
+    count: int
+
+    def sample(self, rows: int, device: torch.device) -> Tensor:
+        return torch.randint(self.count, (rows,), device=device)
+
+
+@dataclass(frozen=True)
 class EnvSpec:
     """All that a learning agent is told about its environment."""
 
     observation_shape: tuple[int, ...]
-    actions: Actions
+    actions: Actions | Choices
     horizon: int  # steps after which an episode is truncated
     mirrors: tuple[Symmetry, ...] = ()
     translatable: bool = False  # whether moving the whole picture leaves its meaning alone
+    cells: tuple[int, ...] = ()  # for a grid of symbols [width, height, channels]: each channel's values
+
+
+class Task(NamedTuple):
+    """Something to be scored on."""
+
+    name: str
+    changes: dict[str, Any]  # to the environment's settings
+    shifted: bool = False  # out of the training distribution
+    main: bool = True  # followed during training, and played in an agent's other ways of acting too
 
 
 class Outcome(NamedTuple):
@@ -63,6 +83,7 @@ class Environment(ABC):
 
     Nothing resets by itself, so the observation after an episode's last step is that episode's.
     The start of the k-th episode depends on `stream` and k alone, whatever the rows or the device.
+    An environment may keep its tensors on the CPU, and says so in `device`.
     """
 
     Settings: ClassVar[type[BaseModel]]
@@ -73,15 +94,23 @@ class Environment(ABC):
         self.settings, self.rows, self.stream, self.device = settings, rows, stream, device
         self.episodes_started = 0
         self.age = torch.zeros(rows, dtype=torch.long, device=device)
-        self.state = torch.stack([self.draw_start(np.random.default_rng(0))] * rows).to(device)
+        self.state = self.draw_starts(range(1)).repeat_interleave(rows, 0).to(device)
 
-    @abstractmethod
+    @classmethod
+    def tasks(cls, changes: Mapping[str, Any]) -> list[Task]:
+        """What agents are scored on, given the `changes` of settings that hold for all evaluation."""
+        return [Task("train", {})]
+
     def draw_start(self, random: np.random.Generator) -> Tensor:
-        """One starting state, on the CPU."""
+        """One starting state, on the CPU. An environment defines either this or `draw_starts`."""
+        raise NotImplementedError
 
-    @staticmethod
+    def draw_starts(self, numbers: range) -> Tensor:
+        """The starting states of the stream's episodes with these numbers, on the CPU."""
+        return torch.stack([self.draw_start(np.random.default_rng([*self.stream, k])) for k in numbers])
+
     @abstractmethod
-    def transition(state: Tensor, action: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def transition(self, state: Tensor, action: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The true dynamics, for any number of rows: the next state, the reward, and whether it ends."""
 
     @abstractmethod
@@ -92,19 +121,26 @@ class Environment(ABC):
     def picture(self, state: Tensor) -> Tensor:
         """States as people see them: uint8 [rows, 3, height, width]."""
 
+    def simulate(self, observation: Tensor, action: Tensor) -> tuple[Tensor, Tensor, Tensor] | None:
+        """`transition` from one observation to the next. None if observations do not show the state."""
+        return None
+
+    def exact_values(self, state: Tensor) -> Tensor | None:
+        """The optimal value of each discrete action: [rows, actions]. None if they are not known."""
+        return None
+
     def succeeded(self) -> Tensor | None:
         """Which ended episodes reached their goal: [rows]. None if there is no goal, only a return."""
         return None
 
     def reset(self, which: Tensor | None = None) -> None:
         """Start the next episodes of the stream in the rows marked in `which`, or in all."""
-        rows = list(range(self.rows)) if which is None else which.nonzero()[:, 0].tolist()
+        rows = torch.arange(self.rows, device=self.device) if which is None else which.nonzero()[:, 0]
         numbers = range(self.episodes_started, self.episodes_started + len(rows))
-        starts = [self.draw_start(np.random.default_rng([*self.stream, number])) for number in numbers]
         self.episodes_started = numbers.stop
-        self.state = self.state.clone()  # whoever holds the old state keeps it
-        self.state[rows] = torch.stack(starts).to(self.device)
-        self.age[rows] = 0
+        # Not in place: whoever holds the old state keeps it.
+        self.state = self.state.index_copy(0, rows, self.draw_starts(numbers).to(self.device))
+        self.age = self.age.index_fill(0, rows, 0)
 
     def step(self, action: Tensor, repeat: int = 1, active: Tensor | None = None) -> Outcome:
         """Take `action` up to `repeat` times. Rows that are not `active`, or that end, stand still."""

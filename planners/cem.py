@@ -6,6 +6,7 @@ import torch
 from pydantic import BaseModel, Field, model_validator
 from torch import Tensor
 
+from worldsweep.envs.base import Actions, Choices
 from worldsweep.planners.base import Model, Planner
 
 # Imagined states in one call of the model on a CPU. More than this and they fall out of the cache.
@@ -31,6 +32,12 @@ class Cem(Planner):
     """A plan is [horizon, rows, action]. Its first step is the action to take, and zeros are no plan."""
 
     Settings = CemSettings
+    actions: Actions
+
+    def __init__(self, settings: CemSettings, actions: Actions | Choices) -> None:
+        if not isinstance(actions, Actions):
+            raise ValueError("CEM plans continuous actions; valid choices: env=pendulum, or an agent such as cp")
+        super().__init__(settings, actions)
     settings: CemSettings
 
     def no_plan(self, rows: int, device: torch.device) -> Tensor:

@@ -34,6 +34,8 @@ class EvalConfig(BaseModel, frozen=True):
     seed: Seed
     planner: dict[str, Any]
     env: dict[str, Any]
+    tasks: Annotated[list[str], Field(min_length=1)] | None = None
+    controls: bool = True
 
 
 class ClusterConfig(BaseModel, frozen=True):

@@ -1,5 +1,6 @@
 """Playing evaluation episodes."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,15 +10,16 @@ from PIL import Image
 from torch import Tensor
 
 from worldsweep.agents.base import Agent, Episode
-from worldsweep.envs.base import Environment
-from worldsweep.runner.parts import Parts
+from worldsweep.envs.base import Choices, Environment
+from worldsweep.runner.parts import Trial
 
 BATCH = 256  # episodes played at once
+PROBES = 8192  # the most observations of a batch on which a model is examined
 
 
 def observation_for(agent: Agent, env: Environment) -> Tensor:
     """The only way from an environment to an agent."""
-    return env.state if agent.privileged else env.observe()
+    return (env.state if agent.privileged else env.observe()).to(agent.context.compute.device)
 
 
 @dataclass
@@ -33,24 +35,60 @@ class Film:
         self.pictures.append(Image.fromarray(env.picture(env.state[:1])[0].permute(1, 2, 0).cpu().numpy()))
 
     def episode(self) -> Episode:
-        return Episode(torch.stack(self.observations), torch.stack(self.actions))
+        return Episode(torch.stack(self.observations), torch.stack(self.actions), self.pictures)
+
+
+class Examination:
+    """Where the environment knows the truth: how often actions are optimal, and a model is right.
+
+    A model is asked about every action in the states that were visited, since a good agent never takes most.
+    """
+
+    def __init__(self) -> None:
+        self.verdicts: defaultdict[str, list[Tensor]] = defaultdict(list)
+        self.visited: list[Tensor] = []
+
+    def watch(self, env: Environment, observation: Tensor, action: Tensor, active: Tensor) -> None:
+        if (values := env.exact_values(env.state[active])) is not None:
+            taken = values.gather(1, action.to(env.device)[active][:, None])[:, 0]
+            self.verdicts["optimal_actions"].append(taken >= values.amax(1) * (1 - 1e-9))
+        if isinstance(env.spec.actions, Choices) and sum(map(len, self.visited)) < PROBES:
+            self.visited.append(observation[active])
+
+    def question(self, agent: Agent, env: Environment) -> None:
+        if not self.visited or agent.privileged or not isinstance(env.spec.actions, Choices):
+            return
+        observations, count = torch.cat(self.visited).unique(dim=0), env.spec.actions.count
+        actions = torch.arange(count, device=observations.device).repeat(len(observations))
+        self.visited = []
+        if truth := env.simulate(observations.repeat_interleave(count, 0), actions):
+            for name, verdicts in agent.foresight(observations, *truth).items():
+                self.verdicts[f"model/{name}"].append(verdicts)
+
+    def shares(self) -> dict[str, float]:
+        joined = {name: torch.cat(verdicts) for name, verdicts in self.verdicts.items()}
+        return {name: verdicts.double().mean().item() for name, verdicts in joined.items() if len(verdicts)}
 
 
 def play(
-    parts: Parts,
+    agent: Agent,
+    trial: Trial,
     stream: tuple[int, int],
     episodes: int,
     pause: Callable[[float], None],
     film: Film | None = None,
-) -> list[dict[str, Any]]:
-    """Play the first `episodes` of `stream`. `pause` hears the share done, and may raise to stop."""
-    agent, results = parts.agent, []
+) -> tuple[list[dict[str, Any]], dict[str, float]]:
+    """The first `episodes` of `stream`, and the examination's shares.
+
+    `pause` hears the share done, and may raise to stop.
+    """
+    device, results, examination = agent.context.compute.device, [], Examination()
     for first in range(0, episodes, BATCH):
         rows = min(BATCH, episodes - first)
-        env: Environment = parts.eval_env.build(rows, stream, parts.device)
+        env: Environment = trial.env.build(rows, stream, device)
         env.episodes_started = first
         env.reset()
-        policy = agent.policy(rows, parts.eval_planner)
+        policy = agent.policy(rows, trial.planner)
         returns = torch.zeros(rows, dtype=torch.float64, device=env.device)
         active = torch.ones(rows, dtype=torch.bool, device=env.device)
         observation = observation_for(agent, env)
@@ -58,7 +96,8 @@ def play(
             film.shoot(env, observation)
         while active.any():
             pause((first + rows * int(env.age.max()) / env.spec.horizon) / episodes)
-            action = policy(observation)
+            action = policy(observation, active.to(device))
+            examination.watch(env, observation, action, active)
             outcome = env.step(action, agent.action_repeat, active)
             observation = observation_for(agent, env)
             if film and not first and active[0]:
@@ -66,6 +105,8 @@ def play(
                 film.shoot(env, observation)
             returns += outcome.reward
             active = active & ~(outcome.terminated | outcome.truncated)
+        if not trial.control:
+            examination.question(agent, env)
         succeeded = env.succeeded()
         successes = [None] * rows if succeeded is None else succeeded.int().tolist()
         columns = zip(returns.tolist(), successes, env.age.tolist(), strict=True)
@@ -73,4 +114,4 @@ def play(
             {"episode": number, "return": total, "success": success, "length": length}
             for number, (total, success, length) in enumerate(columns, first)
         ]
-    return results
+    return results, examination.shares()

@@ -4,6 +4,7 @@ import torch
 
 from worldsweep.agents.base import Compute
 from worldsweep.runner.config import RunConfig, UserError
+from worldsweep.runner.parts import Part
 
 
 def gpus_for(config: RunConfig) -> int:
@@ -26,9 +27,11 @@ def has_bfloat16(device: torch.device) -> bool:
 def choose(config: RunConfig, gpu: int | None, started_with: str | None = None) -> Compute:
     """A run that `started_with` a precision keeps it, if this hardware can."""
     device = torch.device("cpu") if gpu is None else torch.device("cuda", gpu)
-    possible = config.fast and has_bfloat16(device)
+    agent = Part.load("agent", config.agent)
+    possible = config.fast and agent.cls.mixed_precision and has_bfloat16(device)
     if config.cluster.precision == "bfloat16" and not possible:
         cause = f"this {device.type} has no bfloat16 hardware" if config.fast else "fast=false is float32"
+        cause = cause if agent.cls.mixed_precision else f"{agent.label} works in float32"
         raise UserError(f"cluster.precision=bfloat16: {cause}. Valid choices here: auto, float32")
     return Compute(device, config.fast, possible and (started_with or config.cluster.precision) != "float32")
 

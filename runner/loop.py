@@ -19,7 +19,6 @@ from worldsweep.runner.training import Training
 
 log = logging.getLogger(__name__)
 
-TASK = "train"
 TEST_SHARE = 0.1  # of a learner's run, for the progress bar
 
 
@@ -42,7 +41,7 @@ class Run:
         self.training: Training | None = None
         if isinstance(agent, Learner):
             self.training = Training(
-                agent, self.parts.training_env(agent.explorers, config.seed), config.steps
+                agent, self.parts.training_env(agent.explorers + agent.scouts, config.seed), config.steps
             )
         self.validation_due = False
         self.saved_at = self.origin = time.monotonic()
@@ -108,15 +107,27 @@ class Run:
     def _evaluate(self, split: Stream, pause: Callable[[float], None], film: Film | None = None) -> None:
         settings, name = self.config.eval, split.name.lower()
         count = settings.episodes if split is Stream.TEST else settings.validation_episodes
-        with randomness.set_aside(self.device, split, settings.seed, self.config.seed):
-            episodes = play(self.parts, (split, settings.seed), count, pause, film)
-        means = {
-            f"{name}/{TASK}/{column}": statistics.mean(episode[column] for episode in episodes)
-            for column in ("return", "success")
-            if episodes[0][column] is not None
-        }
+        trials = [trial for trial in self.parts.trials if trial.main or split is Stream.TEST]
+        rows, means = [], {}
+        for number, trial in enumerate(trials):
+
+            def heard(share: float, done: int = number) -> None:
+                pause((done + share) / len(trials))
+
+            with randomness.set_aside(self.device, split, settings.seed, self.config.seed):
+                episodes, shares = play(
+                    self.parts.agent, trial, (split, settings.seed), count, heard, None if number else film
+                )
+            scores = {
+                column: statistics.mean(episode[column] for episode in episodes)
+                for column in ("return", "success")
+                if episodes[0][column] is not None
+            }
+            means |= {f"{name}/{trial.name}/{key}": value for key, value in (scores | shares).items()}
+            rows += [self.position | {"split": name, "task": trial.name} | row for row in episodes]
+        # Nothing is written until all is played, so that a stop in between leaves no part of it.
         self._check(means)
-        self.records.add_episodes(self.position | {"split": name, "task": TASK} | row for row in episodes)
+        self.records.add_episodes(rows)
         self._record(means)
 
     def _check(self, metrics: dict[str, float]) -> None:
@@ -143,7 +154,7 @@ class Run:
 
     def _draw(self, film: Film) -> None:
         agent, (first, *rest) = self.parts.agent, film.pictures
-        milliseconds = 1000 * self.parts.eval_env.cls.seconds_per_step * agent.action_repeat
+        milliseconds = 1000 * self.parts.trials[0].env.cls.seconds_per_step * agent.action_repeat
         first.save(
             self.folder / "episode.gif", save_all=True, append_images=rest, duration=milliseconds, loop=0
         )

@@ -8,11 +8,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from worldsweep.agents.base import Agent, Compute, Context, Learner
+from worldsweep.agents.base import Agent, Compute, Context
 from worldsweep.augment.base import Augmentation
 from worldsweep.envs.base import Environment
 from worldsweep.planners.base import Planner
-from worldsweep.runner.config import PARTS, RunConfig, UserError, parse
+from worldsweep.runner.config import PARTS, RunConfig, UserError, parse, unknown
 from worldsweep.runner.randomness import Stream
 
 BASES: dict[str, Any] = {"agent": Agent, "env": Environment, "augment": Augmentation, "planner": Planner}
@@ -43,6 +43,17 @@ class Part:
         return self.cls(self.settings, *arguments)
 
 
+@dataclass(frozen=True)
+class Trial:
+    """One task, played in one way."""
+
+    name: str
+    env: Part
+    planner: Planner
+    main: bool
+    control: bool
+
+
 class Parts:
     """Everything that a run is made of. Building it is also the check that the config can work."""
 
@@ -50,27 +61,38 @@ class Parts:
         self.parts = {group: Part.load(group, getattr(config, group)) for group in PARTS}
         agent, env, augment, planner = self.parts.values()
         self.device = compute.device
-        self.eval_env = Part.load("env", config.env | config.eval.env, "eval.")
-        eval_planner = Part.load("planner", config.planner | config.eval.planner, "eval.")
 
         with _refusing(env):
             probe = env.build(1, (Stream.TRAINING, 0), self.device)
-            eval_spec = self.eval_env.build(1, (Stream.TRAINING, 0), self.device).spec
         with _refusing(augment, env):
             augmentation = augment.build(probe.spec)
-        with _refusing(planner, env):
-            training_planner = planner.build(probe.spec.actions)
-            self.eval_planner: Planner = eval_planner.build(eval_spec.actions)
         with _refusing(agent, env, planner):
-            dynamics = probe.transition if agent.cls.privileged else None
+            training_planner = planner.build(probe.spec.actions)
+            truth = probe if agent.cls.privileged or agent.cls.knows_dynamics else None
             self.agent: Agent = agent.build(
-                Context(probe.spec, training_planner, augmentation, compute, config.steps, dynamics)
+                Context(probe.spec, training_planner, augmentation, compute, config.steps, truth)
             )
-        if isinstance(self.agent, Learner) and eval_spec.observation_shape != probe.spec.observation_shape:
-            raise UserError(
-                f"eval.env gives observations of shape {eval_spec.observation_shape}, "
-                f"but {agent.label} is trained on {probe.spec.observation_shape}"
-            )
+        self.trials = list(self._trials(config))
+
+    def _trials(self, config: RunConfig) -> Iterator[Trial]:
+        scoring, agent = config.eval, self.agent
+        named = "_target_" in scoring.planner
+        planner_part = Part.load("planner", scoring.planner if named else config.planner | scoring.planner, "eval.")
+        tasks = {task.name: task for task in Part.load("env", config.env | scoring.env, "eval.").cls.tasks(scoring.env)}
+        for name in dict.fromkeys(scoring.tasks or tasks):
+            if name not in tasks:
+                raise UserError("eval.tasks: " + unknown("task", name, list(tasks)))
+            task = tasks[name]
+            env = Part.load("env", config.env | scoring.env | task.changes, f"task {name}: ")
+            with _refusing(self.parts["agent"], env, planner_part):
+                spec = env.build(1, (Stream.TRAINING, 0), self.device).spec
+                planner = planner_part.build(spec.actions)
+                agent.check(spec, planner)
+            main = task.main or scoring.tasks is not None
+            yield Trial(name, env, planner if named else agent.usual_way(task, planner), main, control=False)
+            if task.main and scoring.controls:
+                for suffix, other in agent.other_ways(task, planner).items():
+                    yield Trial(f"{name}/{suffix}", env, other, main=False, control=True)
 
     def training_env(self, rows: int, seed: int) -> Environment:
         return self.parts["env"].build(rows, (Stream.TRAINING, seed), self.device)

@@ -5,13 +5,14 @@ from typing import Any
 import torch
 
 from worldsweep.agents.base import Learner
-from worldsweep.envs.base import Environment
+from worldsweep.envs.base import Environment, Outcome
 from worldsweep.runner.evaluation import observation_for
 
 
 class Training:
     def __init__(self, agent: Learner, env: Environment, steps: int) -> None:
         self.agent, self.env, self.steps = agent, env, steps
+        self.device = agent.context.compute.device
         self.step = self.update = 0
         self.updates = agent.updates_due(steps)
         env.reset()
@@ -22,7 +23,7 @@ class Training:
     @property
     def steps_left(self) -> int:
         """For each explorer."""
-        return (self.steps - self.step) // self.env.rows
+        return (self.steps - self.step) // self.agent.explorers
 
     @property
     def finished(self) -> bool:
@@ -45,14 +46,15 @@ class Training:
 
     def _act(self) -> None:
         agent, env = self.agent, self.env
-        action = agent.explore(self.observation, env.age == 0)
+        action = agent.explore(self.observation, (env.age == 0).to(self.device))
         outcome = env.step(action, min(agent.action_repeat, self.steps_left))
-        self.step += int(outcome.steps.sum())
+        self.step += int(outcome.steps[: agent.explorers].sum())
         ended = outcome.terminated | outcome.truncated
         if not self.steps_left:
             outcome = outcome._replace(truncated=~outcome.terminated)
         following = observation_for(agent, env)
-        agent.store(self.observation, action, outcome._replace(reward=outcome.reward.float()), following)
+        told = Outcome(*(part.to(self.device) for part in outcome._replace(reward=outcome.reward.float())))
+        agent.store(self.observation, action, told, following)
 
         self.observation = following
         self.returns += outcome.reward
@@ -75,6 +77,6 @@ class Training:
         self.step, self.update = saved["step"], saved["update"]
         self.agent.load_state_dict(saved["agent"])
         self.env.load_state_dict(saved["env"])
-        self.observation, self.returns, self.last_returns = (
-            part.to(self.env.device) for part in saved["explorers"]
-        )
+        observation, *returns = saved["explorers"]
+        self.observation = observation.to(self.device)
+        self.returns, self.last_returns = (part.to(self.env.device) for part in returns)

@@ -39,6 +39,8 @@ def _single_run(config: DictConfig) -> None:
 
 def _as_meant(argument: str) -> str:
     """Spare the user two of Hydra's rules."""
+    if argument.startswith("eval.planner="):
+        return argument.replace("eval.planner=", "+planner@eval.planner=", 1) if "{" not in argument else argument
     if argument.startswith(("eval.planner.", "eval.env.")):
         return f"++{argument}"  # these keys do not exist until they are set
     if match := re.fullmatch(r"""(study|root)=([^'"$,]*)""", argument):

@@ -50,7 +50,7 @@ class Requests:
         values = _plain(config, resolve=True)
         checked = parse(RunConfig, values)
         chosen = {group: hydra_config.runtime.choices.get(group) for group in GROUPS}
-        usual = self._default(agent=chosen["agent"]).hydra.runtime.choices
+        usual = self._default(agent=chosen["agent"], env=chosen["env"]).hydra.runtime.choices
         choices = [
             str(choice) if group != "planner" else f"planner={choice}"
             for group, choice in chosen.items()

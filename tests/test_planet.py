@@ -175,11 +175,11 @@ def test_nothing_leaves_the_device(command, monkeypatch):
     env.reset()
     outputs = [*env.step(env.spec.actions.sample(2, meta), 2), env.observe()]
     if agent.privileged:
-        outputs.append(agent.policy(2, built.eval_planner)(env.state))
+        outputs.append(agent.policy(2, built.trials[0].planner)(env.state, None))
     else:
         agent.replay.chunk = 3
         agent.replay.add_stretch({name: part[:, 0].to(meta) for name, part in chunks(32)._asdict().items()})
-        outputs += [*agent.update(0).values(), agent.policy(2, built.eval_planner)(env.observe())]
+        outputs += [*agent.update(0).values(), agent.policy(2, built.trials[0].planner)(env.observe(), None)]
     assert {output.device for output in outputs} == {meta}
 
 

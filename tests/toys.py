@@ -62,7 +62,7 @@ class Scripted(Learner):
     Settings = ScriptedSettings
 
     def policy(self, rows, planner):
-        return lambda observation: self.context.spec.actions.sample(rows, observation.device)
+        return lambda observation, _: self.context.spec.actions.sample(rows, observation.device)
 
     def explore(self, observation, first):
         return self.context.spec.actions.sample(1, observation.device)

@@ -97,7 +97,8 @@ class Planet(Learner):
         self.controller = Controller(self.model, context.planner, self.explorers)
 
     def policy(self, rows: int, planner: Planner) -> Policy:
-        return Controller(self.model, planner, rows)
+        controller = Controller(self.model, planner, rows)
+        return lambda frame, _: controller(frame)
 
     def explore(self, observation: Tensor, first: Tensor) -> Tensor:
         if self.steps_stored < self.random_steps:

@@ -8,6 +8,7 @@ from worldsweep.agents.planet.replay import Chunks
 from worldsweep.agents.planet.rssm import ACTIVATIONS, Gaussian, Rssm
 from worldsweep.agents.planet.settings import PlanetSettings
 from worldsweep.agents.planet.vision import build_decoder, build_encoder, to_frames, to_pixels
+from worldsweep.envs.base import Actions
 
 
 def symlog(values: Tensor) -> Tensor:
@@ -34,6 +35,7 @@ class WorldModel(nn.Module):
         self.settings, self.compute, self.augmentation = settings, context.compute, context.augmentation
         vision, spec, activation = settings.vision, context.spec, ACTIVATIONS[settings.rssm.activation]
         self.encoder = build_encoder(vision, self.augmentation.input_shape, activation)
+        assert isinstance(spec.actions, Actions)
         self.rssm = Rssm(settings.rssm, spec.actions.size, vision.embedding)
         self.decoder = build_decoder(
             vision, self.rssm.state_size, spec.observation_shape, activation, fast=self.compute.fast

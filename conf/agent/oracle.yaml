@@ -1,10 +1,10 @@
 # @package _global_
-# The planner in the true dynamics, from the true state. It is not trained.
+# From the true state: CEM in the true dynamics, or in lava worlds the exact values. It is not trained.
 defaults:
   - /env: pendulum
-  - /planner: cem
+  - /planner: ${when:${env},[lava,lava_turn_forward,lava_key],none,cem}
 
 agent:
   name: oracle
   _target_: worldsweep.agents.yardsticks.Oracle
-  action_repeat: ${when:${recipe},paper,1,2}
+  action_repeat: ${when:${planner.name},none,1,${when:${recipe},paper,1,2}}

@@ -1,0 +1,262 @@
+"""One agent, whose settings make it DDQN, UP, CP, WM-CP, NOSET, Dyna or CP-Graph."""
+
+import math
+from typing import Any
+
+import torch
+from PIL.Image import Image
+from torch import Tensor, nn
+
+from worldsweep.agents.base import Context, Episode, Learner, Piece, Policy
+from worldsweep.agents.sets import pictures
+from worldsweep.agents.sets.cells import Cells, Transitions
+from worldsweep.agents.sets.encoders import Encoder, RawEncoder, VectorEncoder
+from worldsweep.agents.sets.exploration import Exploration, with_noise
+from worldsweep.agents.sets.imagination import Imagination
+from worldsweep.agents.sets.learning import Descent, ModelLearning, ValueLearning
+from worldsweep.agents.sets.model import WorldModel
+from worldsweep.agents.sets.replay import Replay
+from worldsweep.agents.sets.settings import SetSettings
+from worldsweep.agents.sets.value import ValueNetwork
+from worldsweep.agents.sets.ways import check_planner, other_ways, paper_way
+from worldsweep.envs.base import Choices, EnvSpec, Outcome, Task
+from worldsweep.planners.base import Notes, Planner
+from worldsweep.planners.graph import GraphSearch
+
+SCOUTED = 1024  # states and actions kept for Dyna to imagine from
+
+
+def build_networks(settings: SetSettings, spec: EnvSpec) -> Imagination:
+    if not spec.cells or not isinstance(spec.actions, Choices):
+        raise ValueError(
+            "it needs a grid of symbols and discrete actions; "
+            "valid choices: env=lava, lava_turn_forward, lava_key, or else agent=planet"
+        )
+    shape, actions, features = spec.observation_shape[:2], spec.actions.count, settings.encoder.features
+    cells = Cells(spec.cells, settings.encoder.ignore_noise)
+    if settings.encoder.vector:
+        encoder: Encoder = VectorEncoder(cells, features, shape, settings.encoder.vector)
+        shape = (1, 1)
+    else:
+        encoder = Encoder(cells, features)
+    sizes = settings.layer, encoder.features, shape, actions
+    value = settings.value and ValueNetwork(settings.value, *sizes)
+    if not settings.model:
+        return Imagination(settings.discount, actions, encoder, value, encoder, None)
+    bottleneck = settings.model.bottleneck
+    if bottleneck.kind != "none" and bottleneck.size > math.prod(shape):
+        raise ValueError(
+            f"agent.model.bottleneck.size is {bottleneck.size}, but the world has only {math.prod(shape)} objects"
+        )
+    own = {"own": Encoder, "raw": RawEncoder}.get(settings.model.encoder)
+    model_encoder = own(cells, features) if own else encoder
+    return Imagination(settings.discount, actions, encoder, value, model_encoder, WorldModel(settings.model, *sizes))
+
+
+class SetAgent(Learner):
+    Settings = SetSettings
+    settings: SetSettings
+    mixed_precision = False  # neighbouring actions' values differ by less than bfloat16 resolves
+
+    def __init__(self, settings: SetSettings, context: Context) -> None:
+        super().__init__(settings, context)
+        self.mind = mind = build_networks(settings, context.spec)
+        check_planner(mind, context.planner)
+        if settings.imagined_starts and not (mind.model or self.knows_dynamics):
+            raise ValueError("agent.imagined_starts needs a model; valid choices: agent=dyna, dyna_star")
+        self.explorers = settings.exploration.explorers
+        self.scouts = self.explorers if settings.imagined_starts == "scouts" else 0
+        self.updates = self.updates_due(context.steps)
+        if self.updates < (settings.model.every if settings.model else 1) or context.steps < self.explorers:
+            raise ValueError(f"steps={context.steps} ends before learning starts, after agent.warm_up={settings.warm_up}")
+        # WM-CP's first stage.
+        self.random_steps = int(context.steps * settings.model.first_share) if settings.model else 0
+        self.model_updates = self.updates_due(self.random_steps) if self.random_steps else self.updates
+        self.updates_before_values = self.model_updates if self.random_steps else 0
+
+        device, shape = context.compute.device, context.spec.observation_shape[:2]
+        self.cells, capacity = mind.encoder.cells, min(settings.capacity, context.steps)
+        self.replay = Replay(capacity, shape, device)
+        self.scouted = Replay(max(SCOUTED, self.scouts), shape, device)
+        self.exploration = Exploration(settings.exploration, self.explorers + self.scouts, mind.actions)
+        self.values = self.world = None
+        if settings.value and mind.value:
+            self.values = ValueLearning(settings.value, mind.encoder, mind.value, capacity, settings.discount)
+        if mind.model:
+            self.world = ModelLearning(mind.model_encoder, mind.model, capacity)
+        self.modules = nn.Module()
+        for name in ("exploration", "values", "world"):
+            self.modules.add_module(name, getattr(self, name))
+        self.modules.to(device)
+        self.descents: dict[str, Descent] = {}
+        if settings.value and self.values:
+            trained = self.values.online[1] if self.random_steps else self.values.online
+            self.descents["values"] = Descent(trained.parameters(), settings.value.optimiser)
+        if settings.model and self.world:
+            self.descents["world"] = Descent(self.world.parameters(), settings.model.optimiser)
+
+    # Acting
+
+    def check(self, spec: EnvSpec, planner: Planner) -> None:
+        check_planner(self.mind, planner)
+        trained = self.context.spec
+        if self.settings.layer.tail != "learned" and self.mind.has_cells and spec.cells == trained.cells:
+            spec = EnvSpec(trained.observation_shape, spec.actions, spec.horizon)
+        super().check(spec, self.context.planner)
+
+    def usual_way(self, task: Task, planner: Planner) -> Planner:
+        return paper_way(task, planner)
+
+    def other_ways(self, task: Task, planner: Planner) -> dict[str, Planner]:
+        return other_ways(self.mind, task, planner)
+
+    def policy(self, rows: int, planner: Planner) -> Policy:
+        notes: list[Notes] = [{} for _ in range(rows)]
+
+        @torch.no_grad()
+        def act(observation: Tensor, active: Tensor) -> Tensor:
+            state = self.mind.start(self.cells.codes(observation[active]))
+            chosen = planner.choose(self.mind, state, [notes[row] for row in active.nonzero()[:, 0].tolist()])
+            chosen = with_noise(chosen, self.mind.actions, self.settings.exploration.epsilon_evaluation)
+            return chosen.new_zeros(rows).masked_scatter(active, chosen)
+
+        return act
+
+    @torch.no_grad()
+    def explore(self, observation: Tensor, first: Tensor) -> Tensor:
+        start, step = self.random_steps, self.replay.count
+        epsilon = self.exploration.epsilon((step - start) / self.context.steps)
+        if epsilon == 1 or step < self.settings.warm_up:
+            return self.context.spec.actions.sample(len(observation), observation.device)
+        rarity = self.world and self.world.rarity
+        action = self.exploration(self.mind, self.context.planner, rarity, self.cells.codes(observation), first)
+        return with_noise(action, self.mind.actions, epsilon)
+
+    # Learning
+
+    def store(self, observation: Tensor, action: Tensor, outcome: Outcome, next_observation: Tensor) -> None:
+        before, after = self.cells.codes(torch.stack([observation, next_observation]))
+        steps = Transitions(before, action, outcome.reward, outcome.terminated, after)
+        if self.scouts:  # what came of their actions is for the model to imagine
+            start, taken = before[self.explorers :], action[self.explorers :]
+            self.scouted.add(Transitions(start, taken, taken * 0, taken * 0, start))
+            steps = Transitions(*(column[: self.explorers] for column in steps))
+        self.cells.watch(steps)
+        slots = self.replay.add(steps)
+        if self.values:
+            self.values.welcome(slots)
+        if self.world:
+            self.world.welcome(slots, steps)
+
+    def updates_due(self, step: int) -> int:
+        return max(0, step - self.settings.warm_up) // self.settings.update_every
+
+    def update(self, number: int) -> dict[str, Tensor]:
+        metrics: dict[str, Tensor] = {}
+        values, world, skipped = self.values, self.world, self.updates_before_values
+        batch = None
+        if values and number >= skipped:
+            slots, weights = values.draw(self.replay)
+            batch = self._prepared(self.replay[slots])
+            loss, metrics = values.loss(self._with_imagined(batch), slots, weights)
+            self.descents["values"](loss, (number - skipped) / (self.updates - skipped))
+            if number == skipped:
+                values.follow(1.0)  # the encoder may have learned since the target was made
+            elif (number + 1) % values.settings.target_every == 0:
+                values.follow(values.settings.target_rate)
+        if world and number < self.model_updates and (number + 1) % world.model.settings.every == 0:
+            if world.tree and world.model.settings.batch_size:
+                slots, batch = world.tree.draw(world.model.settings.batch_size)[0], None
+            elif batch is None:
+                assert values
+                slots = self.replay.uniform(values.settings.batch_size)
+            loss, terms = world.loss(batch or self._prepared(self.replay[slots]), slots)
+            self.descents["world"](loss, number / self.model_updates)
+            metrics |= terms
+        return metrics
+
+    def _prepared(self, steps: Transitions) -> Transitions:
+        observations = self.cells.symbols[torch.stack([steps.before, steps.after])]
+        augmented = self.context.augmentation(observations, steps.action[None])
+        before, after = self.cells.perceived(self.cells.codes(augmented.inputs))
+        return steps._replace(before=before, action=augmented.actions[0], after=after)
+
+    @torch.no_grad()
+    def _with_imagined(self, real: Transitions) -> Transitions:
+        if not self.settings.imagined_starts:
+            return real
+        source, rows = self.scouted if self.scouts else self.replay, len(real.action)
+        starts = source[source.uniform(rows)]
+        action = starts.action if self.scouts else torch.randint_like(starts.action, self.mind.actions)
+        imagined = self._prepared(self._imagine(starts.before, action))
+        return Transitions(*map(torch.cat, zip(real, imagined, strict=True)))
+
+    def _imagine(self, codes: Tensor, action: Tensor) -> Transitions:
+        return self.mind.transitions(codes, action[:, None])
+
+    # Being examined
+
+    @torch.no_grad()
+    def foresight(
+        self, observation: Tensor, following: Tensor, reward: Tensor, terminated: Tensor
+    ) -> dict[str, Tensor]:
+        if not self.mind.model:
+            return {}
+        actions = torch.arange(self.mind.actions, device=reward.device).expand(len(observation), -1)
+        expected = self.mind.transitions(self.cells.codes(observation), actions)
+        right = (expected.reward - reward).abs() < reward.abs() / 2
+        verdicts = {
+            "termination_recall": expected.terminated[terminated],
+            "termination_precision": terminated[expected.terminated],
+            "reward_recall": right[reward != 0],
+            "reward_precision": right[expected.reward > 0.25],
+        }
+        if self.mind.has_cells:
+            wrong = self.cells.changed(expected._replace(before=self.cells.codes(following)))
+            verdicts["next_state"] = ~wrong.any(1)
+        return verdicts
+
+    @torch.no_grad()
+    def pictures(self, episode: Episode) -> dict[str, Image]:
+        mind, found = self.mind, {}
+        codes = self.cells.codes(episode.observations)
+        if mind.model and not mind.model.whole:
+            found["attention"] = pictures.attention(mind, codes, episode)
+        if isinstance(self.context.planner, GraphSearch):
+            found["graph"] = pictures.searched(mind, self.context.planner, codes[:1], episode.pictures[0])
+        return found
+
+    # Checkpoints
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "modules": self.modules.state_dict(),
+            "optimisers": {name: descent.optimiser.state_dict() for name, descent in self.descents.items()},
+            "scouted": list(self.scouted.pieces().values()),
+        }
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        self.modules.load_state_dict(saved["modules"])
+        for name, descent in self.descents.items():
+            descent.optimiser.load_state_dict(saved["optimisers"][name])
+        for piece in saved["scouted"]:
+            self.scouted.load(piece)
+
+    def experience(self) -> dict[str, Piece]:
+        return self.replay.pieces()
+
+    def load_piece(self, piece: Piece) -> None:
+        self.replay.load(piece)
+
+
+class DynaStar(SetAgent):
+    """Dyna with the true environment as its model."""
+
+    knows_dynamics = True
+
+    def _imagine(self, codes: Tensor, action: Tensor) -> Transitions:
+        assert self.context.truth
+        result = self.context.truth.simulate(self.cells.symbols[codes], action)
+        assert result
+        following, reward, ends = result
+        return Transitions(codes, action, reward, ends, self.cells.codes(following))

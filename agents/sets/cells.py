@@ -1,0 +1,103 @@
+"""Cells as whole numbers, and what experience has shown of them."""
+
+import math
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+UNKNOWN = -100  # which cross_entropy ignores
+EVIDENCE = 100_000  # cells watched before it is settled which channels are noise
+
+
+class Transitions(NamedTuple):
+    """`before` and `after` are codes, [rows, width, height]. The others are [rows]."""
+
+    before: Tensor
+    action: Tensor
+    reward: Tensor
+    terminated: Tensor
+    after: Tensor
+
+
+class Cells(nn.Module):
+    """A cell's code spells its channels in mixed radix. The agent is told no code's meaning.
+
+    A channel is noise if knowing its value in a cell leaves the next value wrongly guessed more often than not.
+    """
+
+    symbols: Tensor
+    strides: Tensor
+    seen: Tensor
+    successions: Tensor
+    quiet: Tensor
+    kinds: Tensor
+    places: Tensor
+    scramble: Tensor
+
+    def __init__(self, sizes: tuple[int, ...], ignore_noise: bool) -> None:
+        super().__init__()
+        self.sizes, self.ignore_noise = sizes, ignore_noise
+        count, widest = math.prod(sizes), max(sizes)
+        self.register_buffer("seen", torch.zeros(count, dtype=torch.bool))
+        self.register_buffer("successions", torch.zeros(len(sizes), widest, widest, dtype=torch.long))
+        derived = {
+            "symbols": torch.cartesian_prod(*map(torch.arange, sizes)).view(count, -1).byte(),  # by code
+            "strides": torch.tensor([math.prod(sizes[channel + 1 :]) for channel in range(len(sizes))]),
+            "scramble": torch.randint(2**31, (count + 64 * 64,), generator=torch.Generator().manual_seed(0)),
+            "quiet": torch.arange(count),  # by code: the code with its noise set to 0
+            "kinds": torch.zeros(1, dtype=torch.long),  # the codes that the networks have met
+            "places": torch.zeros(count, dtype=torch.long),  # by code: its place in `kinds`
+        }
+        for name, value in derived.items():
+            self.register_buffer(name, value, persistent=False)
+
+    def codes(self, observation: Tensor) -> Tensor:
+        """[..., channels] to [...]."""
+        first, *others = observation.unbind(-1)
+        codes = first.long()
+        for size, channel in zip(self.sizes[1:], others, strict=True):
+            codes = channel.long().add_(codes, alpha=size)
+        return codes
+
+    def perceived(self, codes: Tensor) -> Tensor:
+        return self.quiet.take(codes) if self.ignore_noise else codes
+
+    def changed(self, steps: Transitions) -> Tensor:
+        """Which objects differ by more than noise: [rows, objects]."""
+        return (self.quiet.take(steps.before) != self.quiet.take(steps.after)).flatten(1)
+
+    def identify(self, codes: Tensor) -> Tensor:
+        """A hash of each grid, noise aside."""
+        codes = self.quiet.take(codes).flatten(1)
+        terms = self.scramble.take(codes) * self.scramble[len(self.seen) :][: codes.shape[1]]
+        return (terms >> 12).sum(1)
+
+    def event(self, steps: Transitions) -> Tensor:
+        """A hash of what happened, wherever it did: the action, its outcome, and what turned into what."""
+        before, after = (self.quiet.take(codes).flatten(1) for codes in (steps.before, steps.after))
+        changes = self.scramble.take(before) * self.scramble.flip(0).take(after) >> 20
+        outcome = 2 * steps.reward.ne(0).long() + steps.terminated
+        return (changes * (before != after)).sum(1) + 4 * steps.action + outcome
+
+    def watch(self, steps: Transitions) -> None:
+        news = not self.seen.take(torch.stack([steps.before, steps.after])).all()
+        if unsettled := bool(self.successions[0].sum() < EVIDENCE):
+            before, after = (self.symbols[codes.flatten()].long() for codes in (steps.before, steps.after))
+            channel = torch.arange(len(self.sizes), device=before.device).expand_as(before)
+            self.successions.index_put_((channel, before, after), torch.ones_like(before), accumulate=True)
+        if news or unsettled:
+            self.seen[steps.before] = self.seen[steps.after] = True
+            self._conclude()
+
+    def _conclude(self) -> None:
+        signal = 2 * self.successions.amax(2).sum(1) >= self.successions.sum((1, 2))
+        self.quiet = (self.symbols * self.strides * signal).sum(1)
+        if self.seen.any():
+            self.kinds = self.perceived(self.seen.nonzero()[:, 0]).unique()
+        self.places = torch.full_like(self.places, UNKNOWN)
+        self.places[self.kinds] = torch.arange(len(self.kinds), device=self.kinds.device)
+
+    def _load_from_state_dict(self, *arguments: Any) -> None:
+        super()._load_from_state_dict(*arguments)
+        self._conclude()

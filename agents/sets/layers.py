@@ -1,0 +1,147 @@
+"""Transformer layers over a set of objects that have places on a grid."""
+
+import math
+from functools import lru_cache
+from itertools import pairwise
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from worldsweep.agents.sets.settings import LayerSettings
+
+TAIL = 8
+ACTION_WIDTH = 8
+
+
+class Objects(NamedTuple):
+    features: Tensor  # [rows, objects, width]
+    places: Tensor  # [rows or 1, heads or 1, objects, 2]
+
+    def repeated(self, rows: int) -> "Objects":
+        """Each row as many times over as makes `rows`."""
+        return Objects(*(_repeat(part, rows) if len(part) == len(self.features) else part for part in self))
+
+
+def _repeat(values: Tensor, rows: int) -> Tensor:
+    return values if len(values) == rows else values.repeat_interleave(rows // len(values), 0)
+
+
+def with_action(features: Tensor, action: Tensor) -> Tensor:
+    """Append `action` [rows, width] to every object."""
+    return torch.cat([features, action[:, None].expand(-1, features.shape[1], -1)], -1)
+
+
+def mlp(*widths: int) -> nn.Sequential:
+    layers = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU())]
+    return nn.Sequential(*layers[:-1])
+
+
+@lru_cache
+def _grid(width: int, height: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """Each cell's place [objects, 2], and its distances to the four edges [objects, 4]."""
+    places = torch.cartesian_prod(torch.arange(width), torch.arange(height)).float()
+    return places.to(device), torch.cat([places, places[-1] - places], 1).to(device)
+
+
+class Placing(nn.Module):
+    """Makes a grid a set, and gives each object a tail that says where it is.
+
+    A `learned` tail belongs to one size of world. An `edges` tail only marks the two outermost rings.
+    """
+
+    def __init__(self, kind: str, shape: tuple[int, ...]) -> None:
+        super().__init__()
+        self.kind, self.width = kind, 0 if kind == "none" else TAIL
+        if kind == "learned":
+            self.tail = nn.Parameter(_grid(*shape, torch.device("cpu"))[1].repeat(1, 2))
+
+    def forward(self, grid: Tensor) -> Objects:
+        places, distances = _grid(*grid.shape[1:3], grid.device)
+        features = grid.flatten(1, 2)
+        if self.width:
+            tail = self.tail if self.kind == "learned" else 2.0 * torch.cat([distances == 0, distances == 1], 1)
+            features = torch.cat([features, tail.expand(len(grid), -1, -1)], -1)
+        return Objects(features, places[None, None])
+
+
+class Attention(nn.Module):
+    """With `relative`, scores depend on where a key lies from its query.
+
+    Rotary embeddings tell the directions apart, each of which is learned for itself, and every head pays
+    for distance: the first `distance_penalty` a cell, and each other a quarter of the one before.
+    """
+
+    slopes: Tensor
+
+    def __init__(self, width: int, settings: LayerSettings, relative: bool, query_width: int = 0) -> None:
+        super().__init__()
+        self.heads, self.relative = settings.heads, relative
+        self.query, self.key = nn.Linear(query_width or width, width), nn.Linear(width, width)
+        self.value, self.out = nn.Linear(width, width), nn.Linear(width, width)
+        slopes = settings.distance_penalty * 0.25 ** torch.arange(self.heads)
+        self.register_buffer("slopes", slopes[:, None, None], persistent=False)
+
+    def scores(self, asking: Objects, asked: Objects) -> Tensor:
+        """[rows, heads, asking, asked]."""
+        queries, keys = self._split(self.query(asking.features)), self._split(self.key(asked.features))
+        queries = queries / math.sqrt(queries.shape[-1])
+        if not self.relative:
+            return queries @ keys.mT
+        scores = _rotated(queries, asking.places) @ _rotated(keys, asked.places).mT
+        across, down = (asking.places[..., :, None, axis] - asked.places[..., None, :, axis] for axis in (0, 1))
+        return scores.sub_(self.slopes * (across.abs() + down.abs()))
+
+    def read(self, weights: Tensor, asked: Objects) -> Tensor:
+        return self.out((weights @ self._split(self.value(asked.features))).transpose(1, 2).flatten(2))
+
+    def forward(self, objects: Objects) -> Tensor:
+        return self.read(self.scores(objects, objects).softmax(-1), objects)
+
+    def _split(self, features: Tensor) -> Tensor:
+        return features.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+
+
+def _rotated(features: Tensor, places: Tensor) -> Tensor:
+    """Half of the pairs of `features` turn with x and half with y, from a quarter circle a cell downwards."""
+    pairs = torch.view_as_complex(features.unflatten(-1, (-1, 2)))
+    speeds = math.pi / 2 * 0.5 ** torch.arange(math.ceil(pairs.shape[-1] / 2), device=places.device)
+    angles = (places[..., None, :] * speeds[:, None]).flatten(-2)[..., : pairs.shape[-1]]
+    return torch.view_as_real(pairs * torch.complex(angles.cos(), angles.sin())).flatten(-2)
+
+
+class Layer(nn.Module):
+    """Attention, then `depth` dense layers. The action enters only those, outside the residual path.
+
+    There may be several actions for each row of objects, which then share the attention.
+    """
+
+    def __init__(self, width: int, settings: LayerSettings, depth: int, action_width: int = 0) -> None:
+        super().__init__()
+        self.post_norm = settings.norm == "post"
+        self.attention = Attention(width, settings, settings.relative) if settings.heads else None
+        self.attention_norm = nn.LayerNorm(width) if settings.heads else nn.Identity()
+        self.dense = mlp(width + action_width, *[settings.hidden] * (depth - 1), width)
+        self.dense_norm = nn.LayerNorm(width)
+
+    def forward(self, objects: Objects, action: Tensor | None = None) -> Objects:
+        features, places = objects
+        if self.attention and self.post_norm:
+            features = self.attention_norm(features + self.attention(objects))
+        elif self.attention:
+            features = features + self.attention(Objects(self.attention_norm(features), places))
+        inputs = features if self.post_norm else self.dense_norm(features)
+        if action is not None:
+            features, places = Objects(features, places).repeated(len(action))
+            inputs = with_action(_repeat(inputs, len(action)), action)
+        features = features + self.dense(inputs)
+        return Objects(self.dense_norm(features) if self.post_norm else features, places)
+
+
+def pooled(features: Tensor, kind: str) -> Tensor:
+    return features.mean(1) if kind == "mean" else features.max(1).values
+
+
+def one_hot(action: Tensor, width: int) -> Tensor:
+    return functional.one_hot(action, width).float()

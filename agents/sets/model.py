@@ -1,0 +1,98 @@
+"""The world model: selection, dynamics, integration, and the reward and termination that follow."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from worldsweep.agents.sets import atoms
+from worldsweep.agents.sets.bottlenecks import Selection, make_bottleneck
+from worldsweep.agents.sets.cells import Transitions
+from worldsweep.agents.sets.encoders import Encoder
+from worldsweep.agents.sets.layers import (
+    ACTION_WIDTH,
+    Layer,
+    Objects,
+    Placing,
+    mlp,
+    one_hot,
+    pooled,
+    with_action,
+)
+from worldsweep.agents.sets.settings import LayerSettings, ModelSettings
+
+HEAD_WIDTH = 64
+
+
+class Prediction(NamedTuple):
+    features: Tensor  # [rows, width, height, features]
+    reward: Tensor  # logits [rows, atoms]
+    termination: Tensor  # logits [rows, 2]
+    selection: Selection
+    predicted: Objects  # what became of the selection
+
+
+class WorldModel(nn.Module):
+    def __init__(
+        self, settings: ModelSettings, layer: LayerSettings, features: int, shape: tuple[int, ...], actions: int
+    ) -> None:
+        super().__init__()
+        self.settings, self.pooling, self.action_width = settings, layer.pooling, max(ACTION_WIDTH, actions)
+        self.placing = Placing(layer.tail, shape)
+        self.whole = settings.bottleneck.kind == "none"
+        width = features + self.placing.width
+        self.bottleneck = make_bottleneck(width, self.action_width, settings.bottleneck, layer)
+        self.dynamics = Layer(width, layer, 2, self.action_width)
+        self.narrow = nn.Linear(width, features)
+        self.norm = None if settings.residual else nn.LayerNorm(features)
+
+        both = 2 * width + self.action_width
+        self.outcome_layers = nn.ModuleList(Layer(both, layer, layer.depth) for _ in range(settings.outcome_layers))
+        self.outcome = nn.Linear(both, HEAD_WIDTH)
+        self.reward = mlp(HEAD_WIDTH, HEAD_WIDTH, HEAD_WIDTH, settings.reward_atoms)
+        self.termination = mlp(HEAD_WIDTH, HEAD_WIDTH, HEAD_WIDTH, 2)
+        if settings.predict_action:
+            self.inverse_width = width + (features if self.whole else width)  # one tail is enough
+            self.inverse_layer = Layer(self.inverse_width, layer, 1)
+            self.inverse = nn.Linear(self.inverse_width, actions)
+
+    def forward(self, grid: Tensor, actions: Tensor, changed: Tensor | None = None) -> Prediction:
+        """A row of prediction for each of `actions` [rows, k]. Only training knows what `changed`."""
+        objects, action = self.placing(grid), one_hot(actions.flatten(), self.action_width)
+        selection = self.bottleneck.select(objects, action, changed)
+        predicted = self.dynamics(selection.objects, action)
+        output = self.bottleneck.integrate(objects, selection, predicted, action, self.narrow)
+        output = output.view(*actions.shape, *grid.shape[1:])
+        following = (self.norm(output) if self.norm else grid[:, None] + output).flatten(0, 1)
+        if self.whole:
+            predicted = Objects(self.placing(following).features.detach(), predicted.places)
+
+        current = selection.objects.repeated(len(action)).features
+        both = Objects(with_action(torch.cat([current, predicted.features], -1), action), predicted.places)
+        for layer in self.outcome_layers:
+            both = layer(both)
+        summary = pooled(self.outcome(both.features).relu(), self.pooling)
+        return Prediction(following, self.reward(summary), self.termination(summary), selection, predicted)
+
+    def losses(self, encoder: Encoder, steps: Transitions) -> dict[str, Tensor]:
+        """Equation 1's terms but for TD, each [rows]."""
+        settings = self.settings
+        changed = encoder.cells.changed(steps) if settings.bottleneck.guided and not self.whole else None
+        prediction = self(encoder(steps.before), steps.action[:, None], changed)
+        error = encoder.error(prediction.features, steps.after, settings.discrete)
+        losses = {
+            "dynamics": settings.dynamics_weight * error,
+            "reward": atoms.divergence(prediction.reward, steps.reward),
+            "termination": functional.cross_entropy(
+                prediction.termination, steps.terminated.long(), reduction="none"
+            ),
+        }
+        if prediction.selection.miss is not None:
+            losses["selection"] = prediction.selection.miss
+        if settings.predict_action:
+            both = torch.cat([prediction.selection.objects.features, prediction.predicted.features], -1)
+            objects = self.inverse_layer(Objects(both[..., : self.inverse_width], prediction.predicted.places))
+            logits = self.inverse(objects.features.mean(1))
+            losses["action"] = functional.cross_entropy(logits, steps.action, reduction="none")
+        return losses

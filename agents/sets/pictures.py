@@ -1,0 +1,66 @@
+"""What a model attends to, and what a search explored, drawn over the grid."""
+
+import torch
+from PIL import Image, ImageDraw
+from torch import Tensor
+
+from worldsweep.agents.base import Episode
+from worldsweep.agents.sets.imagination import Imagination
+from worldsweep.planners.base import Notes
+from worldsweep.planners.graph import END, GraphSearch
+
+STEPS = 6  # of an episode, in the picture of attention
+SLOTS = 16
+GAP, CAPTION = 8, 16  # pixels
+HIGHLIGHT, EDGE, FATAL, PATH = (0, 220, 255), (190, 190, 190), (120, 0, 0), (0, 220, 255)
+
+
+def attention(mind: Imagination, codes: Tensor, episode: Episode) -> Image.Image:
+    """A row for each of some steps: the world, and then how much of each slot comes from each cell."""
+    assert mind.model
+    steps = torch.linspace(0, len(episode.actions) - 1, STEPS).long().unique().tolist()
+    features = mind.model_encoder(mind.encoder.cells.perceived(codes[steps]))
+    weights = mind.model(features, episode.actions[steps][:, None]).selection.weights[:, :SLOTS]
+    width, height = size = episode.pictures[0].size
+    sheet = Image.new("RGB", ((1 + weights.shape[1]) * (width + GAP), len(steps) * (height + CAPTION + GAP)), "white")
+    for row, step in enumerate(steps):
+        world = episode.pictures[step]
+        panels = {f"step {step}, action {int(episode.actions[step])}": world}
+        for number, slot in enumerate(weights[row], 1):
+            strength = (200 * slot.view(codes.shape[1:]).T.sqrt()).byte().contiguous().cpu().numpy()
+            mask = Image.fromarray(strength).resize(size, Image.Resampling.NEAREST)
+            dimmed = world.point(lambda level: level // 2)
+            panels[f"slot {number}"] = Image.composite(Image.new("RGB", size, HIGHLIGHT), dimmed, mask)
+        for column, (caption, panel) in enumerate(panels.items()):
+            left, top = column * (width + GAP) + GAP // 2, row * (height + CAPTION + GAP) + 2
+            ImageDraw.Draw(sheet).text((left, top), caption, "black", font_size=12)
+            sheet.paste(panel, (left, top + CAPTION))
+    return sheet
+
+
+def searched(mind: Imagination, planner: GraphSearch, codes: Tensor, world: Image.Image) -> Image.Image:
+    """The first search of an episode. A state is drawn at the cell that changed to the rarest kind."""
+    notes: Notes = {"keep": True}
+    planner.choose(mind, mind.start(codes), [notes])
+    graph, (width, height) = notes["journey"].graph, codes.shape[1:]
+    states = mind.encoder.cells.quiet[mind.codes(torch.stack(graph.states))].flatten(1)
+    # What moves about is whatever kind of cell stays least in one place across the graph.
+    stays = (states[:, None] == states[torch.linspace(0, len(states) - 1, 32).long()]).sum(1)
+    spots = stays.argmin(1).tolist()
+    world = world.resize((2 * world.width, 2 * world.height), Image.Resampling.LANCZOS)
+    tile, pen = world.width / width, ImageDraw.Draw(world)
+    points = [((spot // height + 0.5) * tile, (spot % height + 0.5) * tile) for spot in spots]
+    for edge, child in enumerate(graph.children):
+        if child != END:
+            pen.line([points[edge // mind.actions], points[child]], EDGE, 2)
+    for point in points:
+        pen.circle(point, 4, EDGE)
+    path = [points[node] for node in graph.path]
+    last = graph.path[-1]
+    action = torch.tensor([[graph.journey.plan.get(graph.keys[last], graph.journey.last[1])]], device=codes.device)
+    ending = mind.codes(mind.step(graph.states[last][None], action)[0]).flatten()
+    spot = int((mind.encoder.cells.quiet[ending] == states).sum(0).argmin())
+    path.append(((spot // height + 0.5) * tile, (spot % height + 0.5) * tile))
+    pen.line(path, PATH, 6, "curve")
+    pen.circle(path[-1], 9, PATH)
+    return world

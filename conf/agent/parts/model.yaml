@@ -1,0 +1,31 @@
+# @package _global_
+# CP's world model at recipe=tuned. The other recipes change it in recipe/model/.
+defaults:
+  - _self_
+  - optional /recipe/model@_global_: ${recipe}
+
+agent:
+  model:
+    bottleneck:
+      kind: slots # slots, picked (whole objects) or none
+      size: 8
+      attention: top_k # of the slots; or soft
+      integration: mlp # of the slots; or linear
+      guided: true # also train the selection to find the objects that change
+    encoder: shared # with the value network; own; or raw, the cells' numbers
+    discrete: true # predictions snap to the nearest kind of cell, and learn by cross-entropy instead of L2
+    residual: true # predict the change of each object
+    dynamics_weight: 1.0
+    outcome_layers: 0 # of attention, in the head for reward and termination
+    reward_atoms: 3
+    predict_action: false
+    batch_size: 32 # drawn by rarity and surprise; null shares the value network's batch
+    every: 2 # updates
+    first_share: 0 # of the steps: random ones that train the model and encoder alone, which then freeze
+    optimiser:
+      kind: soap
+      learning_rate: 0.003
+      decay_share: 0.5
+      epsilon: 1.0e-8
+      weight_decay: 0.05
+      clip: 1000

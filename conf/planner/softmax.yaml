@@ -1,0 +1,3 @@
+name: softmax
+_target_: worldsweep.planners.softmax.Softmax
+temperature: 0.05 # on log Q

@@ -1,0 +1,1 @@
+"""The lava worlds of Zhao et al. (2021)."""

@@ -1,0 +1,140 @@
+"""Breadth-first search that recognises repeated states, and keeps its plan while the world agrees."""
+
+from collections import deque
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from pydantic import BaseModel, Field
+from torch import Tensor
+
+from worldsweep.planners.base import DiscretePlanner, Notes, Simulator
+
+END = -1  # where an edge leads if the episode ends
+HOPE = 1e-4  # the most that a state is worth for being unexplored, which only settles ties
+MAX_SWEEPS = 1000
+
+
+class GraphSettings(BaseModel, frozen=True):
+    budget: int = Field(ge=1, le=1_000_000)
+    searches: int = Field(ge=1, le=1_000_000)
+
+
+@dataclass
+class Journey:
+    """What is kept of one episode."""
+
+    calls: int = 0
+    plan: dict[int, int] = field(default_factory=dict)  # the action for each state on the way
+    last: tuple[int, int] | None = None  # state and action
+    facts: dict[tuple[int, int], tuple[int, Tensor]] = field(default_factory=dict)  # where those really led
+    graph: "Graph | None" = None  # of the latest search, if the notes ask for it
+
+
+class Graph:
+    """Nodes are numbered as they are found, and expanded in that order. Node 0 is the root."""
+
+    def __init__(self, key: int, state: Tensor, journey: Journey, allowance: int) -> None:
+        self.keys, self.states, self.numbers = [key], [state], {key: 0}
+        self.children: list[int] = []  # by node, then action
+        self.rewards: list[float] = []
+        self.frontier = deque([0])
+        self.journey, self.allowance = journey, allowance  # in nodes
+        self.weight = 1.0  # of the rewards of the next layer
+        self.best_ending = 0.0
+        self.rewards_on_the_way = False
+        self.path: list[int] = []
+
+    def next_layer(self) -> list[int]:
+        layer = [self.frontier.popleft() for _ in range(min(len(self.frontier), self.allowance))]
+        self.allowance -= len(layer)
+        return layer
+
+    def connect(self, node: int, action: int, key: int, state: Tensor, reward: float, ends: bool) -> None:
+        if fact := self.journey.facts.get((self.keys[node], action)):
+            (key, state), ends = fact, False
+        if ends:
+            self.best_ending = max(self.best_ending, self.weight * reward)
+        elif key not in self.numbers:
+            self.numbers[key] = len(self.keys)
+            self.frontier.append(len(self.keys))
+            self.keys.append(key)
+            self.states.append(state)
+        self.rewards_on_the_way |= bool(reward) and not ends
+        self.children.append(END if ends else self.numbers[key])
+        self.rewards.append(reward)
+
+    def close_layer(self, simulator: Simulator) -> None:
+        self.weight *= simulator.discount
+        if not self.rewards_on_the_way and self.best_ending >= self.weight * simulator.best_return:
+            self.allowance = 0  # nothing further on can be better
+            self.frontier.clear()
+
+    def solve(self, count: int, discount: float, frontier_values: list[float]) -> None:
+        """Value iteration. The best path becomes the journey's plan."""
+        children, rewards = np.reshape(self.children, (-1, count)), np.reshape(self.rewards, (-1, count))
+        values = np.zeros(len(self.keys) + 1)  # the last is END's
+        values[list(self.frontier)] = frontier_values + HOPE * np.random.random(len(self.frontier))
+        # With no reward in sight, wander rather than end the episode.
+        rewards = rewards + HOPE**3 * np.random.random(rewards.shape) * (children != END)
+        for _ in range(MAX_SWEEPS):
+            worth = rewards + discount * values[children]
+            change = np.abs(worth.max(1) - values[: len(worth)]).max()
+            values[: len(worth)] = worth.max(1)
+            if change < HOPE**2.5:
+                break
+        plan, node = {}, 0
+        while 0 <= node < len(worth) and self.keys[node] not in plan:
+            self.path.append(node)
+            plan[self.keys[node]] = action = int(worth[node].argmax())
+            node = int(children[node, action])
+        self.journey.plan = plan
+
+
+class GraphSearch(DiscretePlanner):
+    """All rows' frontiers go through the model together, a layer at a time.
+
+    `budget` is the model calls of one search. An episode may use `searches` budgets, and after that looks one
+    step ahead, so that a model that dreams up states without end cannot stall an evaluation.
+    """
+
+    Settings = GraphSettings
+    needs = frozenset({"step", "identify"})
+
+    def choose(self, simulator: Simulator, state: Tensor, notes: list[Notes]) -> Tensor:
+        keys, count = simulator.identify(state).tolist(), self.actions.count
+        journeys: list[Journey] = [note.setdefault("journey", Journey()) for note in notes]
+        graphs = []
+        for key, start, journey, note in zip(keys, state, journeys, notes, strict=True):
+            if journey.last:
+                journey.facts[journey.last] = key, start.clone()
+            if key not in journey.plan:
+                calls = min(self.settings.budget, self.settings.budget * self.settings.searches - journey.calls)
+                graphs.append(Graph(key, start, journey, max(calls // count, 1)))
+                journey.graph = graphs[-1] if note.get("keep") else None
+        group = max(1, 2**28 // (self.settings.budget * state[0].nbytes))  # bounds the memory
+        while graphs:
+            self._search(simulator, graphs[:group])
+            del graphs[:group]
+        for key, journey in zip(keys, journeys, strict=True):
+            journey.last = key, journey.plan.pop(key)  # a state met again calls for a new plan
+        return torch.tensor([journey.last and journey.last[1] for journey in journeys], device=state.device)
+
+    def _search(self, simulator: Simulator, graphs: list[Graph]) -> None:
+        count = self.actions.count
+        while layer := [(graph, node) for graph in graphs for node in graph.next_layer()]:
+            states = torch.stack([graph.states[node] for graph, node in layer])
+            actions = torch.arange(count, device=states.device).expand(len(layer), count)
+            following, rewards, ends = simulator.step(states, actions)
+            keys = simulator.identify(following)
+            results = zip(keys.tolist(), following.unbind(), rewards.tolist(), ends.tolist(), strict=True)
+            for graph, node in layer:
+                graph.journey.calls += count
+                for action in range(count):
+                    graph.connect(node, action, *next(results))
+            for graph in graphs:
+                graph.close_layer(simulator)
+        unexplored = [graph.states[node] for graph in graphs for node in graph.frontier]
+        values = iter(simulator.values(torch.stack(unexplored)).amax(1).tolist() if unexplored else [])
+        for graph in graphs:
+            graph.solve(count, simulator.discount, [next(values) for _ in graph.frontier])

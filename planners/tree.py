@@ -1,0 +1,64 @@
+"""Tree search (Zhao et al. 2021, algorithm 1), with one preallocated tree for each row."""
+
+import torch
+from pydantic import BaseModel, Field
+from torch import Tensor
+
+from worldsweep.planners.base import DiscretePlanner, Notes, Simulator
+
+
+class TreeSettings(BaseModel, frozen=True):
+    budget: int = Field(ge=0, le=10_000)
+
+
+class BestFirst(DiscretePlanner):
+    """A branch is a node and an action that has not been simulated from it.
+
+    It is worth the discounted rewards on the way to its node, plus the discounted Q of its action.
+    """
+
+    Settings = TreeSettings
+    needs = frozenset({"values", "step"})
+
+    def priorities(self, worth: Tensor) -> Tensor:
+        """For the new branches [rows, actions]. The highest is simulated next."""
+        return worth
+
+    def choose(self, simulator: Simulator, state: Tensor, notes: list[Notes]) -> Tensor:
+        count, nodes = self.actions.count, self.settings.budget + 1
+        values = simulator.values(state)
+        rows = torch.arange(len(state), device=state.device)
+        # By row and node. Node 0 is the root, and simulation k makes node k.
+        states = state.new_zeros(len(state), nodes, *state.shape[1:])
+        gains, discounts = values.new_zeros(len(state), nodes), values.new_ones(len(state), nodes)
+        # By row, node and action. A leaf keeps its worth, but is no longer queued.
+        worth = values.new_full((len(state), nodes, count), -torch.inf)
+        queue = worth.clone()
+        first_actions = torch.arange(count, device=state.device).repeat(len(state), nodes, 1)
+        states[:, 0], worth[:, 0], queue[:, 0] = state, values, self.priorities(values)
+
+        for child in range(1, nodes):
+            priority, branch = queue.flatten(1).max(1)
+            parent, action = branch // count, branch % count
+            simulated = rows, parent, action
+            following, reward, ends = simulator.step(states[rows, parent], action[:, None])
+            gain = gains[rows, parent] + discounts[rows, parent] * reward
+            discount = discounts[rows, parent] * simulator.discount
+            branches = gain[:, None] + discount[:, None] * simulator.values(following)
+
+            queued = priority > -torch.inf  # false once every branch of a row has ended in a leaf
+            closed = (ends | ~queued)[:, None]
+            worth[simulated] = gain.masked_fill(~ends, -torch.inf).where(queued, worth[simulated])
+            queue[simulated] = torch.full_like(gain, -torch.inf)
+            states[:, child], gains[:, child], discounts[:, child] = following, gain, discount
+            worth[:, child] = branches.masked_fill(closed, -torch.inf)
+            queue[:, child] = self.priorities(branches).masked_fill(closed, -torch.inf)
+            first_actions[:, child] = first_actions[simulated][:, None]
+        return first_actions.flatten(1)[rows, worth.flatten(1).argmax(1)]
+
+
+class RandomSearch(BestFirst):
+    """A branch draws its priority once, when it is queued, which favours depth."""
+
+    def priorities(self, worth: Tensor) -> Tensor:
+        return torch.rand_like(worth)
