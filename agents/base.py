@@ -1,5 +1,6 @@
 """The contract between the training loop and an agent."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -139,6 +140,11 @@ class Learner(Agent):
 
     @abstractmethod
     def load_state_dict(self, saved: dict[str, Any]) -> None: ...
+
+    def experience_bytes(self) -> int:
+        """About how large `experience` will grow."""
+        steps = self.context.steps // self.action_repeat
+        return steps * math.prod(self.context.spec.observation_shape)
 
     @abstractmethod
     def experience(self) -> dict[str, Piece]:

@@ -55,7 +55,9 @@ class Oracle(Agent):
         assert context.truth is not None
         if context.truth.exact_values(context.truth.state) is not None:
             if type(context.planner) is not Planner or settings.action_repeat > 1:
-                raise ValueError("it is exact here; the valid choice is planner=none with agent.action_repeat=1")
+                raise ValueError(
+                    "it is exact here; the valid choice is planner=none with agent.action_repeat=1"
+                )
         elif not isinstance(context.planner, Cem):
             raise ValueError("it acts only by planning; the valid choice is planner=cem")
         self.action_repeat = settings.action_repeat

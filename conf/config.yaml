@@ -5,6 +5,7 @@ defaults:
   - augment: none
   - recipe: tuned
   - cluster: local
+  - experiment: null
   - override hydra/sweeper: worldsweep
   - override hydra/launcher: worldsweep
   - override hydra/help: worldsweep
@@ -32,7 +33,10 @@ eval:
   controls: true # also score the main tasks in the agent's other ways of acting
 
 wandb:
-  mode: disabled
+  mode: disabled # online, offline or disabled
+  project: worldsweep
+  entity: null # null is your default
+  tags: []
 
 # Runs have folders of their own, so Hydra makes none.
 hydra:

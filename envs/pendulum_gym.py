@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from worldsweep.envs.base import Actions
 from worldsweep.envs.pendulum import Pendulum, PendulumSettings
 
 Frame = NDArray[np.uint8]
@@ -21,6 +22,7 @@ class PixelPendulumEnv(gymnasium.Env[Frame, NDArray[np.float32]]):
         self.render_mode = render_mode
         self.pendulum = Pendulum(PendulumSettings(resolution=resolution), 1, (0, 0), torch.device("cpu"))
         actions = self.pendulum.spec.actions
+        assert isinstance(actions, Actions)
         self.action_space = gymnasium.spaces.Box(actions.low, actions.high, (actions.size,), np.float32)
         self.observation_space = gymnasium.spaces.Box(0, 255, (resolution, resolution, 3), np.uint8)
 

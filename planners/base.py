@@ -56,5 +56,8 @@ class DiscretePlanner(Planner):
 
     def __init__(self, settings: Any, actions: Actions | Choices) -> None:
         if not isinstance(actions, Choices):
-            raise ValueError("it chooses among discrete actions; valid choices: env=lava, lava_turn_forward, lava_key, or agent=planet")
+            raise ValueError(
+                "it chooses among discrete actions; "
+                "valid choices: env=lava, lava_turn_forward, lava_key, or agent=planet"
+            )
         super().__init__(settings, actions)

@@ -36,8 +36,11 @@ class Cem(Planner):
 
     def __init__(self, settings: CemSettings, actions: Actions | Choices) -> None:
         if not isinstance(actions, Actions):
-            raise ValueError("CEM plans continuous actions; valid choices: env=pendulum, or an agent such as cp")
+            raise ValueError(
+                "CEM plans continuous actions; valid choices: env=pendulum, or an agent such as cp"
+            )
         super().__init__(settings, actions)
+
     settings: CemSettings
 
     def no_plan(self, rows: int, device: torch.device) -> Tensor:

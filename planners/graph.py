@@ -52,7 +52,8 @@ class Graph:
 
     def connect(self, node: int, action: int, key: int, state: Tensor, reward: float, ends: bool) -> None:
         if fact := self.journey.facts.get((self.keys[node], action)):
-            (key, state), ends = fact, False
+            # If the same step paid again, the episode's return would have no bound.
+            (key, state), reward, ends = fact, 0.0, False
         if ends:
             self.best_ending = max(self.best_ending, self.weight * reward)
         elif key not in self.numbers:
@@ -109,7 +110,9 @@ class GraphSearch(DiscretePlanner):
             if journey.last:
                 journey.facts[journey.last] = key, start.clone()
             if key not in journey.plan:
-                calls = min(self.settings.budget, self.settings.budget * self.settings.searches - journey.calls)
+                calls = min(
+                    self.settings.budget, self.settings.budget * self.settings.searches - journey.calls
+                )
                 graphs.append(Graph(key, start, journey, max(calls // count, 1)))
                 journey.graph = graphs[-1] if note.get("keep") else None
         group = max(1, 2**28 // (self.settings.budget * state[0].nbytes))  # bounds the memory

@@ -8,7 +8,7 @@ from worldsweep.planners.base import DiscretePlanner, Notes, Simulator
 
 
 class SoftmaxSettings(BaseModel, frozen=True):
-    temperature: float = Field(0.05, gt=0, allow_inf_nan=False)
+    temperature: float = Field(default=0.05, gt=0, allow_inf_nan=False)
 
 
 class Softmax(DiscretePlanner):

@@ -1,5 +1,8 @@
 """Tree search (Zhao et al. 2021, algorithm 1), with one preallocated tree for each row."""
 
+from collections import Counter
+from operator import getitem
+
 import torch
 from pydantic import BaseModel, Field
 from torch import Tensor
@@ -9,12 +12,16 @@ from worldsweep.planners.base import DiscretePlanner, Notes, Simulator
 
 class TreeSettings(BaseModel, frozen=True):
     budget: int = Field(ge=0, le=10_000)
+    revisit: float = Field(default=1.0, gt=0, le=1)
 
 
 class BestFirst(DiscretePlanner):
     """A branch is a node and an action that has not been simulated from it.
 
     It is worth the discounted rewards on the way to its node, plus the discounted Q of its action.
+
+    The search compares the Q of different states, whose errors differ, and so can send an agent to and fro
+    for ever. So a state's branches are scaled by `revisit` for each time that the episode has been there.
     """
 
     Settings = TreeSettings
@@ -35,6 +42,9 @@ class BestFirst(DiscretePlanner):
         worth = values.new_full((len(state), nodes, count), -torch.inf)
         queue = worth.clone()
         first_actions = torch.arange(count, device=state.device).repeat(len(state), nodes, 1)
+        visits = [note.setdefault("visits", Counter()) for note in notes] if self.settings.revisit < 1 else []
+        for seen, key in zip(visits, simulator.identify(state).tolist() if visits else [], strict=True):
+            seen[key] += 1
         states[:, 0], worth[:, 0], queue[:, 0] = state, values, self.priorities(values)
 
         for child in range(1, nodes):
@@ -44,6 +54,9 @@ class BestFirst(DiscretePlanner):
             following, reward, ends = simulator.step(states[rows, parent], action[:, None])
             gain = gains[rows, parent] + discounts[rows, parent] * reward
             discount = discounts[rows, parent] * simulator.discount
+            if visits:
+                keys = simulator.identify(following).tolist()
+                discount *= self.settings.revisit ** gain.new_tensor(list(map(getitem, visits, keys)))
             branches = gain[:, None] + discount[:, None] * simulator.values(following)
 
             queued = priority > -torch.inf  # false once every branch of a row has ended in a leaf

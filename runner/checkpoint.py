@@ -1,7 +1,10 @@
 """Checkpoints: one file of state, replaced whole, which lists pieces of replay that are written once."""
 
+import io
+import logging
 import pickle
 import zipfile
+import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,53 +13,99 @@ import torch
 
 from worldsweep.agents.base import Piece
 from worldsweep.runner.config import UserError
-from worldsweep.runner.files import FORMAT, check_format, replacing
+from worldsweep.runner.files import FORMAT, check_format
+from worldsweep.runner.folder import RunFolder
+from worldsweep.runner.lease import Lease
+
+log = logging.getLogger(__name__)
+
+
+class Damaged(UserError):
+    pass
 
 
 class Checkpoint:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    """The state before the latest is kept too, until training ends, in case the latest gets damaged."""
+
+    def __init__(self, lease: Lease) -> None:
+        self.lease, folder = lease, RunFolder(lease.folder)
+        self.path, self.previous = folder.checkpoint, folder.previous_checkpoint
         # A piece that the state does not list is left from a save cut short, and is not to be trusted.
         self.listed: list[str] = []
+        self.latest: bytes | None = None
 
-    def save(self, state: dict[str, Any], pieces: Mapping[str, Piece]) -> None:
+    def save(self, state: dict[str, Any], pieces: Mapping[str, Piece], final: bool = False) -> None:
         self.path.parent.mkdir(exist_ok=True)
         for name in pieces.keys() - self.listed:
             # Saving a view would save the whole replay behind it.
-            _write({key: value.clone() for key, value in pieces[name].items()}, self._piece(name))
-        _write({"format": FORMAT, "pieces": list(pieces), **state}, self.path)
-        self.listed = list(pieces)
-        for stale in set(self.path.parent.glob("replay-*.pt")) - set(map(self._piece, pieces)):
-            stale.unlink()
+            piece = {key: value.clone() for key, value in pieces[name].items()}
+            self.lease.write(self._piece(name), _encode(piece))
+        content = _encode({"format": FORMAT, "pieces": list(pieces), **state})
+        needed = {self.path, *map(self._piece, pieces)}
+        if self.latest and not final:
+            self.lease.write(self.previous, self.latest)
+            needed |= {self.previous, *map(self._piece, self.listed)}
+        self.lease.write(self.path, content)
+        self.listed, self.latest = list(pieces), content
+        for stale in sorted({self.previous, *self.path.parent.glob("replay-*.pt")} - needed):
+            self.lease.remove(stale)
 
-    def load(self) -> dict[str, Any] | None:
-        if not self.path.exists():
+    def load(self) -> tuple[dict[str, Any], Iterator[Piece]] | None:
+        """The state and its replay."""
+        if not self.path.exists() and not self.previous.exists():
             return None
-        state = _read(self.path)
-        check_format(state.get("format"), self.path)
-        self.listed = state["pieces"]
-        return state
+        try:
+            return self._load(self.path)
+        except Damaged as error:
+            if not self.previous.exists():
+                raise
+            log.warning("%s. Going on from the checkpoint before", str(error).partition(". Restore")[0])
+            return self._load(self.previous)
 
-    def pieces(self) -> Iterator[Piece]:
-        return (_read(self._piece(name)) for name in self.listed)
+    def _load(self, path: Path) -> tuple[dict[str, Any], Iterator[Piece]]:
+        state = read_state(path)
+        for name in state["pieces"]:
+            _verify(self._piece(name))
+        self.listed, self.latest = state["pieces"], path.read_bytes()
+        return state, (_read(self._piece(name)) for name in self.listed)
 
     def _piece(self, name: str) -> Path:
         return self.path.with_name(f"replay-{name}.pt")
 
 
-def _write(content: dict[str, Any], path: Path) -> None:
-    with replacing(path) as file:
-        torch.save(content, file)
+def read_state(path: Path) -> dict[str, Any]:
+    _verify(path)
+    state = _read(path)
+    check_format(state.get("format"), path)
+    return state
+
+
+def _encode(content: dict[str, Any]) -> bytes:
+    """In memory first, since torch would report a full disk as a fault of its own."""
+    buffer = io.BytesIO()
+    torch.save(content, buffer)
+    return buffer.getvalue()
+
+
+def _verify(path: Path) -> None:
+    """torch.load ignores the checksums that torch.save writes."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip():
+                raise zipfile.BadZipFile
+    except (FileNotFoundError, zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError) as error:
+        raise _damaged(path) from error
 
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        with zipfile.ZipFile(path) as archive:
-            if archive.testzip():  # torch.load ignores the checksums that torch.save writes
-                raise zipfile.BadZipFile
         return torch.load(path, map_location="cpu", weights_only=True)
-    except (FileNotFoundError, zipfile.BadZipFile, RuntimeError, pickle.UnpicklingError) as error:
-        raise UserError(
-            f"{path} is missing, damaged, or holds more than tensors and plain values. "
-            f"Restore it, or delete {path.parent} to start this run again"
-        ) from error
+    except (RuntimeError, pickle.UnpicklingError) as error:
+        raise _damaged(path) from error
+
+
+def _damaged(path: Path) -> Damaged:
+    return Damaged(
+        f"{path} is missing, damaged, or holds more than tensors and plain values. "
+        f"Restore it, or delete {path.parent} to start this run again"
+    )

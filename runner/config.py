@@ -1,15 +1,25 @@
 """A run's config, typed. Nothing here imports torch."""
 
 import difflib
+import re
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    Field,
+    SerializeAsAny,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 from pydantic_core import ErrorDetails
 
 Model = TypeVar("Model", bound=BaseModel)
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Episodes = Annotated[int, Field(ge=1, le=1_000_000)]
+Few = Annotated[int, Field(ge=1, le=1024)]
 
 PARTS = ("agent", "env", "augment", "planner")
 NOT_CONDITION = frozenset(
@@ -39,14 +49,68 @@ class EvalConfig(BaseModel, frozen=True):
 
 
 class ClusterConfig(BaseModel, frozen=True):
-    name: Literal["local"]
-    workers: Annotated[int, Field(ge=1, le=1024)] | None
-    threads: int = Field(ge=1, le=1024)
+    name: Literal["local", "slurm"]
+    threads: Few
     precision: Literal["auto", "float32", "bfloat16"]
+    lease_seconds: float = Field(120, ge=1, le=86_400)
+
+
+class LocalConfig(ClusterConfig, frozen=True):
+    workers: Few | None
+
+
+def _one_line(text: str | int) -> str | int:
+    if not str(text).isprintable():
+        raise ValueError("should be one line of text")
+    return text
+
+
+def _no_key(lines: Any) -> Any:
+    if re.search(r"WANDB_API_KEY=(?![\"']?[$`])|wandb login +\w", str(lines)):
+        raise ValueError(
+            "a W&B key here would be stored in the job script and with every run. "
+            "Run `wandb login` once, or export the key before you submit"
+        )
+    return lines
+
+
+Option = Annotated[str | int, AfterValidator(_one_line)]
+OptionName = Annotated[str, Field(pattern=r"^[a-z][a-z_-]*$")]
+OUR_OPTIONS = ("array", "job-name", "output", "error", "signal", "no-requeue", "nodes", "ntasks", "wait")
+
+
+class SlurmConfig(ClusterConfig, frozen=True):
+    partition: Option | None
+    account: Option | None
+    qos: Option | None
+    constraint: Option | None
+    minutes: int = Field(ge=1, le=10**6)
+    gpus: Annotated[int, Field(ge=0, le=64)] | Annotated[str, Field(pattern=r"^[\w.-]+:[1-9]\d*$")]
+    cpus: Few | None
+    memory: Option | None
+    setup: Annotated[list[str], AfterValidator(_no_key)]
+    sbatch: Annotated[dict[OptionName, bool | Option], AfterValidator(_no_key)]
+    runs_per_job: Few
+    max_jobs: Annotated[int, Field(ge=1)] | None
+    max_requeues: int = Field(ge=0)
+    wait: bool
+
+    @field_validator("sbatch")
+    @classmethod
+    def _not_ours(cls, options: dict[str, Any]) -> dict[str, Any]:
+        for name in (name.replace("_", "-") for name in options):
+            if name in (*OUR_OPTIONS, "time"):
+                raise ValueError(
+                    "use cluster.minutes" if name == "time" else f"worldsweep sets --{name} itself"
+                )
+        return options
 
 
 class WandbConfig(BaseModel, frozen=True):
-    mode: Literal["disabled"]
+    mode: Literal["disabled", "online", "offline"]
+    project: str = Field("worldsweep", pattern=r"^[^/\\#?%:]+$", max_length=128)
+    entity: str | None = None
+    tags: list[Annotated[str, Field(min_length=1, max_length=64)]] = []
 
 
 class RunConfig(BaseModel, frozen=True):
@@ -63,12 +127,31 @@ class RunConfig(BaseModel, frozen=True):
     log_every: int = Field(ge=1)
     checkpoint_every: float = Field(ge=0)
     eval: EvalConfig
-    cluster: ClusterConfig
+    cluster: SerializeAsAny[ClusterConfig]
     wandb: WandbConfig
     agent: dict[str, Any]
     env: dict[str, Any]
     augment: dict[str, Any]
     planner: dict[str, Any]
+
+    @field_validator("cluster", mode="before")
+    @classmethod
+    def _of_its_kind(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        return parse(SlurmConfig if values.get("name") == "slurm" else LocalConfig, values, "cluster")
+
+    @model_validator(mode="after")
+    def _gpu_asked_for(self) -> Self:
+        if isinstance(self.cluster, SlurmConfig) and self.device == "cuda" and not self.cluster.gpus:
+            raise UserError("device=cuda needs a job with a GPU, but cluster.gpus=0")
+        return self
+
+    @property
+    def needs_gpu(self) -> bool:
+        """A job that asked for a GPU never falls back to the CPU."""
+        asked = isinstance(self.cluster, SlurmConfig) and bool(self.cluster.gpus)
+        return self.device == "cuda" or (self.device == "auto" and asked)
 
 
 def parse(model: type[Model], values: Mapping[str, Any], prefix: str = "") -> Model:
@@ -87,8 +170,11 @@ def _explain(model: Any, fault: ErrorDetails, prefix: str) -> str:
         return unknown("key", key, list(model.model_fields))
     if fault["type"] == "missing":
         return f"{key} is missing"
+    key = re.sub(r"\.(bool|int|str|constrained-\w+|function-after.*|\[key\])$", "", key)  # a union's member
     reason = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
-    return f"{key}: {reason}" if isinstance(fault["input"], dict) else f"{key}={fault['input']}: {reason}"
+    return (
+        f"{key}: {reason}" if isinstance(fault["input"], dict | list) else f"{key}={fault['input']}: {reason}"
+    )
 
 
 def unknown(kind: str, name: str, choices: list[str]) -> str:

@@ -20,7 +20,10 @@ class Fingerprint(BaseModel, frozen=True):
     modules: dict[str, str]
 
     def changes_since(self, old: "Fingerprint") -> list[str]:
-        return sorted({name for name, _ in self.modules.items() ^ old.modules.items()})
+        """A module that only one has was imported by one that changed, or is named by a setting."""
+        return sorted(
+            name for name, digest in self.modules.items() if old.modules.get(name, digest) != digest
+        )
 
 
 def fingerprint(modules: Iterable[str]) -> Fingerprint:
@@ -37,7 +40,7 @@ def fingerprint(modules: Iterable[str]) -> Fingerprint:
             continue
         seen.add(name)
         waiting.append(name.rpartition(".")[0])
-        spec = _locate(name)
+        spec = locate(name)
         if spec is None or not (spec.origin or "").endswith(".py"):
             continue
         path = Path(str(spec.origin))
@@ -48,14 +51,14 @@ def fingerprint(modules: Iterable[str]) -> Fingerprint:
     return Fingerprint(hash=_digest(repr(hashes)), modules=hashes)
 
 
-def _locate(name: str) -> importlib.machinery.ModuleSpec | None:
+def locate(name: str) -> importlib.machinery.ModuleSpec | None:
     """Where a module is. Unlike importlib.util.find_spec, this imports no package on the way."""
     if name in sys.modules:
         return getattr(sys.modules[name], "__spec__", None)
     parent = name.rpartition(".")[0]
     if not parent:
         return importlib.util.find_spec(name)
-    spec = _locate(parent)
+    spec = locate(parent)
     if spec is None or spec.submodule_search_locations is None:
         return None
     # By its last name alone, since a namespace package's spec would look for its parent in sys.modules.

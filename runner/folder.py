@@ -1,4 +1,4 @@
-"""A run's folder: its config, its status, and who owns it. Nothing here imports torch."""
+"""A run's folder: its config and its status. Nothing here imports torch."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import Any, Literal
 
 import yaml
-from filelock import FileLock, Timeout
 from pydantic import BaseModel, TypeAdapter
 
 from worldsweep.runner.config import RunConfig, UserError
-from worldsweep.runner.files import FORMAT, check_format, replacing
+from worldsweep.runner.files import FORMAT, check_format
 from worldsweep.runner.fingerprint import Fingerprint
+from worldsweep.runner.lease import Lease
 
 State = Literal["queued", "running", "done", "diverged", "failed", "interrupted"]
+EVALUATIONS = "evaluations"
 MAPPING = TypeAdapter(dict[str, Any])
 
 
@@ -26,7 +27,10 @@ class Status(BaseModel):
     step: int = 0
     update: int = 0
     progress: float = 0.0
+    score: float | None = None  # of the latest evaluation of the first task
     error: str | None = None
+    id: str | None = None  # random, and new when a run is made again
+    saved_rows: int = 0  # of metrics.jsonl, which no resume will write again
     precision: str | None = None  # these two as the run started
     threads: int | None = None
     seconds: float = 0.0
@@ -43,8 +47,17 @@ class RunFolder:
     path: Path
 
     @property
+    def trained(self) -> "RunFolder | None":
+        """The run that this is an evaluation of."""
+        return RunFolder(self.path.parents[1]) if self.path.parent.name == EVALUATIONS else None
+
+    @property
+    def study(self) -> Path:
+        return (self.trained or self).path.parents[1]
+
+    @property
     def name(self) -> str:
-        return f"{self.path.parent.name}/{self.path.name}"
+        return "/".join(self.path.parts[-4 if self.trained else -2 :])
 
     @property
     def log(self) -> Path:
@@ -54,28 +67,15 @@ class RunFolder:
     def checkpoint(self) -> Path:
         return self.path / "checkpoint" / "state.pt"
 
-    @contextmanager
-    def owned(self, patience: float = 0.0) -> Iterator[bool]:
-        """Gives False if another process has the run. The system frees a dead process's lock."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / ".lock")
-        try:
-            lock.acquire(timeout=patience)
-        except Timeout:
-            yield False
-            return
-        try:
-            yield True
-        finally:
-            lock.release()
+    @property
+    def previous_checkpoint(self) -> Path:
+        return self.checkpoint.with_name("previous.pt")
 
-    def is_live(self) -> bool:
-        with self.owned() as ours:
-            return not ours
+    def has_checkpoint(self) -> bool:
+        return self.checkpoint.exists() or self.previous_checkpoint.exists()
 
-    def holds_work(self) -> bool:
-        """Whether there are numbers here, or soon will be, that others could get mixed with."""
-        return self.read_status().finished or self.checkpoint.exists() or self.is_live()
+    def evaluations(self) -> list["RunFolder"]:
+        return [RunFolder(file.parent) for file in sorted((self.path / EVALUATIONS).glob("*/status.json"))]
 
     def read_status(self) -> Status:
         path = self.path / "status.json"
@@ -86,18 +86,17 @@ class RunFolder:
             check_format(values.get("format"), path)
             return Status.model_validate(values)
 
-    def write_status(self, status: Status) -> None:
-        with replacing(self.path / "status.json") as file:
-            file.write(status.model_dump_json(indent=2).encode() + b"\n")
+    def write_status(self, lease: Lease, status: Status) -> None:
+        lease.write(self.path / "status.json", status.model_dump_json(indent=2).encode() + b"\n")
 
     def read_config(self) -> dict[str, Any]:
         path = self.path / "config.yaml"
         with _readable(path):
             return MAPPING.validate_python(yaml.load(path.read_bytes(), yaml.CSafeLoader))
 
-    def write_config(self, config: RunConfig) -> None:
-        with replacing(self.path / "config.yaml") as file:
-            yaml.safe_dump(config.model_dump(), file, encoding="utf-8", allow_unicode=True, sort_keys=False)
+    def write_config(self, lease: Lease, config: RunConfig) -> None:
+        text = yaml.dump(config.model_dump(), Dumper=yaml.CSafeDumper, allow_unicode=True, sort_keys=False)
+        lease.write(self.path / "config.yaml", text.encode())
 
 
 @contextmanager

@@ -10,8 +10,10 @@ from worldsweep.runner.parts import Part
 def gpus_for(config: RunConfig) -> int:
     """How many GPUs the run may choose among. None means the CPU."""
     count = 0 if config.device == "cpu" or not torch.cuda.is_available() else torch.cuda.device_count()
-    if config.device == "cuda" and not count:
+    if config.needs_gpu and not count:
         cause = "torch sees no GPU" if torch.backends.cuda.is_built() else "this torch is built without CUDA"
+        if config.cluster.name == "slurm":
+            raise UserError(f"this job asked for a GPU, but {cause}. For jobs without one, use device=cpu")
         raise UserError(f"device=cuda: {cause}. Valid choices here: auto, cpu")
     return count
 

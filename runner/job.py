@@ -12,6 +12,8 @@ BUSY = 75  # a worker's exit code when another process has its run
 
 @dataclass(frozen=True)
 class Job:
+    """A run; or, if its folder is an evaluation's, new scores for the run that holds that folder."""
+
     config: RunConfig
     folder: RunFolder
     code: Fingerprint

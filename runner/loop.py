@@ -5,13 +5,15 @@ import math
 import statistics
 import time
 from collections.abc import Callable
-from pathlib import Path
+from io import BytesIO
 
 from worldsweep.agents.base import Compute, Learner
 from worldsweep.runner import randomness
-from worldsweep.runner.checkpoint import Checkpoint
+from worldsweep.runner.checkpoint import Checkpoint, read_state
 from worldsweep.runner.config import RunConfig
 from worldsweep.runner.evaluation import Film, play
+from worldsweep.runner.folder import RunFolder
+from worldsweep.runner.lease import Lease
 from worldsweep.runner.parts import Parts
 from worldsweep.runner.randomness import Stream
 from worldsweep.runner.records import Records
@@ -31,26 +33,32 @@ class Diverged(Exception):
 
 
 class Run:
-    """Made from a folder with a checkpoint, it goes on from there."""
+    """Made from a folder with a checkpoint, it goes on. In an evaluation's folder it only tests."""
 
-    def __init__(self, config: RunConfig, compute: Compute, folder: Path, checkpoint: Path) -> None:
-        self.config, self.device, self.folder = config, compute.device, folder
+    def __init__(self, config: RunConfig, compute: Compute, lease: Lease) -> None:
+        self.config, self.device, self.lease = config, compute.device, lease
         randomness.seed_all(Stream.TRAINING, config.seed)
         self.parts = Parts(config, compute)
-        agent = self.parts.agent
+        agent, self.trained = self.parts.agent, RunFolder(lease.folder).trained
         self.training: Training | None = None
-        if isinstance(agent, Learner):
-            self.training = Training(
-                agent, self.parts.training_env(agent.explorers + agent.scouts, config.seed), config.steps
-            )
+        self.fixed_position = {"step": 0, "update": 0}
+        if isinstance(agent, Learner) and self.trained:
+            trained = read_state(self.trained.checkpoint)["training"]
+            agent.load_state_dict(trained["agent"])
+            self.fixed_position = {key: trained[key] for key in self.fixed_position}
+        elif isinstance(agent, Learner):
+            env = self.parts.training_env(agent.explorers + agent.scouts, config.seed)
+            self.training = Training(agent, env, config.steps)
         self.validation_due = False
+        self.score: float | None = None
         self.saved_at = self.origin = time.monotonic()
 
-        self.checkpoint = Checkpoint(checkpoint)
-        saved = self.checkpoint.load()
-        self.records = Records(folder, saved and saved["records"])
+        self.checkpoint = Checkpoint(lease)
+        saved, pieces = self.checkpoint.load() or (None, ())
+        self.records = Records(lease, saved and saved["records"])
+        self.saved_rows = self.records.rows
         if saved and self.training:
-            for piece in self.checkpoint.pieces():
+            for piece in pieces:
                 self.training.agent.load_piece(piece)
             self.training.load_state_dict(saved["training"])
             randomness.set_state(saved["random"], self.device)
@@ -61,7 +69,7 @@ class Run:
     @property
     def position(self) -> dict[str, int]:
         training = self.training
-        return {"step": training.step if training else 0, "update": training.update if training else 0}
+        return {"step": training.step, "update": training.update} if training else self.fixed_position
 
     @property
     def seconds(self) -> float:
@@ -73,7 +81,8 @@ class Run:
         if self.training:
             self._train(self.training, lambda share: pause(share * before_test))
         # From here on nothing is saved: a run stopped now plays these episodes again from the start.
-        self._evaluate(Stream.VALIDATION, lambda _: pause(before_test))
+        if not self.trained:
+            self._evaluate(Stream.VALIDATION, lambda _: pause(before_test))
         film = Film()
         self._evaluate(Stream.TEST, lambda share: pause(before_test + share * (1 - before_test)), film)
         self._draw(film)
@@ -108,7 +117,7 @@ class Run:
         settings, name = self.config.eval, split.name.lower()
         count = settings.episodes if split is Stream.TEST else settings.validation_episodes
         trials = [trial for trial in self.parts.trials if trial.main or split is Stream.TEST]
-        rows, means = [], {}
+        rows, means = [], dict[str, float]()
         for number, trial in enumerate(trials):
 
             def heard(share: float, done: int = number) -> None:
@@ -123,12 +132,15 @@ class Run:
                 for column in ("return", "success")
                 if episodes[0][column] is not None
             }
+            if not number:
+                score = scores.get("success", scores["return"])
             means |= {f"{name}/{trial.name}/{key}": value for key, value in (scores | shares).items()}
             rows += [self.position | {"split": name, "task": trial.name} | row for row in episodes]
         # Nothing is written until all is played, so that a stop in between leaves no part of it.
         self._check(means)
         self.records.add_episodes(rows)
         self._record(means)
+        self.score = score
 
     def _check(self, metrics: dict[str, float]) -> None:
         for name, value in metrics.items():
@@ -149,14 +161,18 @@ class Run:
             "validation_due": self.validation_due,
             "seconds": self.seconds,
         }
-        self.checkpoint.save(state, {} if training.finished else training.agent.experience())
-        self.saved_at = time.monotonic()
+        self.checkpoint.save(
+            state, {} if training.finished else training.agent.experience(), training.finished
+        )
+        self.saved_at, self.saved_rows = time.monotonic(), self.records.rows
 
     def _draw(self, film: Film) -> None:
         agent, (first, *rest) = self.parts.agent, film.pictures
         milliseconds = 1000 * self.parts.trials[0].env.cls.seconds_per_step * agent.action_repeat
         first.save(
-            self.folder / "episode.gif", save_all=True, append_images=rest, duration=milliseconds, loop=0
+            buffer := BytesIO(), "gif", save_all=True, append_images=rest, duration=milliseconds, loop=0
         )
+        self.lease.write(self.lease.folder / "episode.gif", buffer.getbuffer())
         for name, picture in agent.pictures(film.episode()).items():
-            picture.save(self.folder / f"{name}.png")
+            picture.save(buffer := BytesIO(), "png")
+            self.lease.write(self.lease.folder / f"{name}.png", buffer.getbuffer())

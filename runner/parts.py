@@ -77,8 +77,13 @@ class Parts:
     def _trials(self, config: RunConfig) -> Iterator[Trial]:
         scoring, agent = config.eval, self.agent
         named = "_target_" in scoring.planner
-        planner_part = Part.load("planner", scoring.planner if named else config.planner | scoring.planner, "eval.")
-        tasks = {task.name: task for task in Part.load("env", config.env | scoring.env, "eval.").cls.tasks(scoring.env)}
+        planner_part = Part.load(
+            "planner", scoring.planner if named else config.planner | scoring.planner, "eval."
+        )
+        tasks = {
+            task.name: task
+            for task in Part.load("env", config.env | scoring.env, "eval.").cls.tasks(scoring.env)
+        }
         for name in dict.fromkeys(scoring.tasks or tasks):
             if name not in tasks:
                 raise UserError("eval.tasks: " + unknown("task", name, list(tasks)))

@@ -7,7 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-PACKAGES = ("worldsweep", "torch", "numpy", "gymnasium")
+PACKAGES = ("worldsweep", "torch", "numpy", "numba", "gymnasium")
 
 
 def describe_sweep() -> dict[str, Any]:

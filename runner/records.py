@@ -5,33 +5,34 @@ import io
 import json
 import os
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 from worldsweep.runner.config import UserError
+from worldsweep.runner.lease import Lease
 
 METRICS, EPISODES = "metrics.jsonl", "episodes.csv"
 COLUMNS = ("step", "update", "split", "task", "episode", "return", "success", "length")
 
 
 class Records:
-    def __init__(self, folder: Path, sizes: Mapping[str, int] | None) -> None:
+    def __init__(self, lease: Lease, sizes: Mapping[str, int] | None) -> None:
         """`sizes` is what `flush` gave at the checkpoint. Without it the files start afresh."""
-        self.folder = folder
-        for name in (METRICS, EPISODES):
-            size = sizes[name] if sizes else 0
-            with (folder / name).open("ab") as file:
-                if file.tell() < size:
-                    raise UserError(
-                        f"{folder / name} is shorter than at the last checkpoint. "
-                        "Restore it, or delete the checkpoint folder to start this run again"
-                    )
-                file.truncate(size)
-        if not sizes:
-            self._append(EPISODES, ",".join(COLUMNS) + "\n")
+        self.lease = lease
+        kept = {METRICS: b"", EPISODES: ",".join(COLUMNS).encode() + b"\n"}
+        for name, size in (sizes or {}).items():
+            path = lease.folder / name
+            kept[name] = path.read_bytes()[:size] if path.exists() else b""
+            if len(kept[name]) < size:
+                raise UserError(
+                    f"{path} is shorter than at the last checkpoint. "
+                    "Restore it, or delete the checkpoint folder to start this run again"
+                )
+        self.files = {name: lease.start_file(lease.folder / name, content) for name, content in kept.items()}
+        self.rows = kept[METRICS].count(b"\n")
 
     def add_metrics(self, row: Mapping[str, float]) -> None:
         self._append(METRICS, json.dumps(row, allow_nan=False) + "\n")
+        self.rows += 1
 
     def add_episodes(self, rows: Iterable[Mapping[str, Any]]) -> None:
         text = io.StringIO()
@@ -40,13 +41,15 @@ class Records:
 
     def flush(self) -> dict[str, int]:
         """Put both files safely on disk, and return their sizes."""
-        sizes = {}
-        for name in (METRICS, EPISODES):
-            with (self.folder / name).open("ab") as file:
-                os.fsync(file.fileno())
-                sizes[name] = file.tell()
-        return sizes
+        for file in self.files.values():
+            os.fsync(file.fileno())
+        return {name: file.tell() for name, file in self.files.items()}
+
+    def close(self) -> None:
+        for file in self.files.values():
+            file.close()
 
     def _append(self, name: str, text: str) -> None:
-        with (self.folder / name).open("ab") as file:
-            file.write(text.encode())
+        self.lease.check()
+        self.files[name].write(text.encode())
+        self.files[name].flush()

@@ -1,5 +1,6 @@
 """One attempt at a run, in a process of its own: it owns the folder and keeps its status true."""
 
+import errno
 import logging
 import multiprocessing
 import os
@@ -7,6 +8,7 @@ import resource
 import signal
 import sys
 import time
+import uuid
 
 import torch
 
@@ -14,36 +16,46 @@ from worldsweep.runner import hardware
 from worldsweep.runner.config import UserError, condition_of, differing
 from worldsweep.runner.folder import Status
 from worldsweep.runner.job import BUSY, Job
+from worldsweep.runner.lease import JOB_VARIABLE, Lease, Superseded, leased
 from worldsweep.runner.loop import Diverged, Interrupted, Run
 from worldsweep.runner.provenance import describe_attempt
 
 log = logging.getLogger(__name__)
 
 HEARTBEAT_SECONDS = 1.0
-LOCK_PATIENCE_SECONDS = 1.0  # another sweep may hold the lock for a moment, only to look
+LOCAL_PATIENCE = 2.0  # seconds: another sweep may hold the lease for a moment, to queue the run
+BALLAST = 1 << 16  # bytes given back when the disk is full, so that the status can say so
 
 
 def work(job: Job, gpu: int | None) -> None:
     """The whole life of a worker process."""
-    attempt = Attempt(job)
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, attempt.ask_to_stop)
-    with job.folder.owned(LOCK_PATIENCE_SECONDS) as ours:
-        if not ours:
-            sys.exit(BUSY)
-        attempt.status = job.folder.read_status()
-        if attempt.status.finished:
-            return
-        with job.folder.log.open("ab") as file:
-            os.dup2(file.fileno(), 1)
-            os.dup2(file.fileno(), 2)
-        logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s", force=True)
-        attempt.make(gpu)
+    cluster = job.config.cluster
+    # A job's predecessor may still be saving on another node, or may have died there unseen.
+    patience = LOCAL_PATIENCE + (cluster.lease_seconds if cluster.name == "slurm" else 0)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    try:
+        with leased(job.folder.path, patience, cluster.lease_seconds) as lease:
+            if not lease:
+                sys.exit(BUSY)
+            Attempt(job, lease).make(gpu)
+    except Superseded:
+        sys.exit(BUSY)
+    except (OSError, UserError) as error:
+        sys.exit(f"error: {job.folder.name}: {_cause(error)}")
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        where = error.filename or "its folder"
+        return (
+            f"{error.strerror}: cannot write {where}. Make room, and the run goes on from its last checkpoint"
+        )
+    return str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
 
 
 class Attempt:
-    def __init__(self, job: Job) -> None:
-        self.job, self.status = job, Status()
+    def __init__(self, job: Job, lease: Lease) -> None:
+        self.job, self.lease, self.status = job, lease, job.folder.read_status()
         self.run: Run | None = None
         self.stop_asked = False
         self.reported_at = 0.0
@@ -52,7 +64,17 @@ class Attempt:
         self.stop_asked = True
 
     def make(self, gpu: int | None) -> None:
+        if self.status.finished:
+            return
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, self.ask_to_stop)
+        path, ballast = self.job.folder.log, self.lease.desk / "ballast"
+        with self.lease.start_file(path, path.read_bytes() if path.exists() else b"") as file:
+            os.dup2(file.fileno(), 1)
+            os.dup2(file.fileno(), 2)
+        logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s", force=True)
         try:
+            ballast.write_bytes(os.urandom(BALLAST))
             self.run = self._start(gpu)
             self.run.execute(self._pause)
             self.status.state, self.status.progress = "done", 1.0
@@ -61,24 +83,30 @@ class Attempt:
         except Diverged as error:
             self.status.state, self.status.error = "diverged", str(error)
         except Exception as error:
+            self.lease.check()
+            ballast.unlink(missing_ok=True)
             log.exception("The run failed")
-            cause = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
-            self.status.state, self.status.error = "failed", cause
+            self.status.state, self.status.error = "failed", _cause(error)
         log.info("Ended as %s. %s", self.status.state, self.status.error or "")
         self._report()
 
     def _start(self, gpu: int | None) -> Run:
         job, config, folder = self.job, self.job.config, self.job.folder
-        if folder.checkpoint.exists():
+        if folder.has_checkpoint():
             # The sweep checked this too, but another may have used the folder while this run waited.
             if differing(condition_of(folder.read_config()), condition_of(config.model_dump())) or (
-                config.code != "accept" and any(old != job.code for old in self.status.code)
+                config.code != "accept" and any(map(job.code.changes_since, self.status.code))
             ):
                 raise UserError("another sweep began this run meanwhile, with other code or settings")
         else:
-            self.status = Status(provenance=self.status.provenance)
+            # Once rows count as final, starting again makes another run.
+            name = not self.status.saved_rows and self.status.id
+            self.status = Status(provenance=self.status.provenance, id=name or uuid.uuid4().hex[:16])
         status = self.status
-        compute = hardware.choose(config, gpu, status.precision)
+        hardware.gpus_for(config)
+        compute = hardware.choose(
+            config, gpu, (folder.trained.read_status() if folder.trained else status).precision
+        )
         precision = "bfloat16" if compute.bfloat16 else "float32"
         status.precision, status.threads = (
             status.precision or precision,
@@ -92,12 +120,12 @@ class Attempt:
             torch.backends.cpu.get_cpu_capability() if gpu is None else torch.cuda.get_device_name(gpu)
         )
         here = describe_attempt(device=str(compute.device), processor=processor, precision=precision)
-        status.provenance.append(job.provenance | here)
+        status.provenance.append(job.provenance | here | {"job": os.environ.get(JOB_VARIABLE)})
         status.state, status.error = "running", None
-        folder.write_config(config)
+        folder.write_config(self.lease, config)
         self._report()
         log.info("Attempt %d: %s", len(status.provenance), here)
-        return Run(config, compute, folder.path, folder.checkpoint)
+        return Run(config, compute, self.lease)
 
     def _pause(self, progress: float) -> None:
         self.status.progress = round(progress, 4)
@@ -113,7 +141,9 @@ class Attempt:
         if self.run:
             self.status.step, self.status.update = self.run.position.values()
             self.status.seconds = self.run.seconds
+            self.status.score = self.status.score if self.run.score is None else self.run.score
+            self.status.saved_rows = self.run.records.rows if self.status.finished else self.run.saved_rows
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # bytes on macOS, else KiB
             self.status.provenance[-1]["peak_memory_mb"] = peak >> (20 if sys.platform == "darwin" else 10)
-        self.job.folder.write_status(self.status)
+        self.job.folder.write_status(self.lease, self.status)
         self.reported_at = time.monotonic()

@@ -33,19 +33,30 @@ def main(arguments: list[str]) -> None:
 @hydra.main(config_path="pkg://worldsweep.conf", config_name="config", version_base="1.3")
 def _single_run(config: DictConfig) -> None:
     requests = Requests()
-    requests.add(config, HydraConfig.get())
-    launch(requests.all)
+    try:
+        requests.add(config, HydraConfig.get())
+        launch(requests.all)
+    except UserError as error:
+        sys.exit(f"error: {error}")  # which Hydra lets through without a preamble of its own
+
+
+def quoted(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()
 
 
 def _as_meant(argument: str) -> str:
-    """Spare the user two of Hydra's rules."""
+    """Spare the user some of Hydra's rules."""
     if argument.startswith("eval.planner="):
-        return argument.replace("eval.planner=", "+planner@eval.planner=", 1) if "{" not in argument else argument
-    if argument.startswith(("eval.planner.", "eval.env.")):
+        return (
+            argument.replace("eval.planner=", "+planner@eval.planner=", 1)
+            if "{" not in argument
+            else argument
+        )
+    if argument.startswith(("eval.planner.", "eval.env.", "cluster.sbatch.")):
         return f"++{argument}"  # these keys do not exist until they are set
-    if match := re.fullmatch(r"""(study|root)=([^'"$,]*)""", argument):
+    if match := re.fullmatch(r"""(study|root)=((?!['"])[^$,]*)""", argument):
         # A path is text. Hydra would read 2027_01 as the number 202701, and refuse an umlaut.
-        return f"{match[1]}={QuotedString(match[2], Quote.single).with_quotes()}"
+        return f"{match[1]}={quoted(match[2])}"
     return argument
 
 

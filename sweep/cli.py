@@ -1,11 +1,12 @@
 """The command line: a verb, or else a Hydra app. Each imports only what it needs."""
 
 import importlib
+import os
 import sys
 
 from worldsweep.runner.config import UserError, unknown
 
-VERBS = {"report": "worldsweep.sweep.report_command"}
+VERBS = ("cancel", "evaluate", "report", "status", "sync")
 
 
 def main() -> None:
@@ -16,11 +17,13 @@ def main() -> None:
             verb, *rest = arguments
             if verb not in VERBS:
                 raise UserError(unknown("command", verb, list(VERBS)) + ". Settings are written key=value")
-            importlib.import_module(VERBS[verb]).main(rest)
+            importlib.import_module(f"worldsweep.sweep.{verb}_command").main(rest)
         else:
             importlib.import_module("worldsweep.sweep.app").main(arguments)
     except UserError as error:
         sys.exit(f"error: {error}")
+    except BrokenPipeError:  # as after `| head`
+        os._exit(141)
     except OSError as error:
         sys.exit(f"error: {error.strerror}: {error.filename}" if error.filename else f"error: {error}")
     except KeyboardInterrupt:

@@ -1,88 +1,132 @@
-"""A sweep from start to end: check it, run what is left, and say how it went."""
+"""A sweep from start to end: check it, run or submit what is left, and say how it went."""
 
 import shlex
 import sys
 from collections import Counter
+from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn, TimeRemainingColumn
-
-from worldsweep.runner.config import PARTS, UserError
+from worldsweep.runner.config import RunConfig, SlurmConfig, UserError
 from worldsweep.runner.folder import RunFolder
-from worldsweep.sweep.plan import Plan, make_plan
+from worldsweep.runner.job import Job
+from worldsweep.runner.lease import Lease
+from worldsweep.sweep.claims import claimed_here, locked
+from worldsweep.sweep.evaluations import Evaluations
+from worldsweep.sweep.placing import Placing
+from worldsweep.sweep.plan import Check, Plan, once_for_all_seeds
 from worldsweep.sweep.pool import Pool
 from worldsweep.sweep.processes import CONTEXT, call, end_with_parent, preload
+from worldsweep.sweep.progress import console, near, wait_for_jobs, watch_pool
 from worldsweep.sweep.requests import Request
-
-console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+from worldsweep.sweep.survey import find_runs, survey
+from worldsweep.sweep.uploader import uploading
 
 
 def launch(requests: list[Request]) -> None:
-    """Returns only if every run has finished or is being run by another process."""
-    plan, cores = _prepare(requests)
-    for notice in plan.notices:
-        console.print(notice)
-    console.print(f"{len(plan.jobs)} run(s) to do, {len(plan.finished)} already finished.")
-    pool = Pool(plan.jobs, cores)
-    if plan.jobs:
-        _watch(pool)
-    _conclude(plan.finished + [job.folder for job in plan.jobs], pool)
+    """Returns only if every run has finished, is queued on SLURM, or is being run by another process."""
+    configs = [request.config for request in requests]
+    _carry_out(lambda check: Placing(requests, check), configs, configs)
 
 
-def _prepare(requests: list[Request]) -> tuple[Plan, int]:
-    targets = {str(getattr(request.config, part).get("_target_")) for request in requests for part in PARTS}
-    preload(sorted(target.rpartition(".")[0] for target in targets))
+def evaluate(paths: list[Path], requests: list[Request]) -> None:
+    conditions = {run.path.parent: run for run in find_runs(paths) if not run.trained}
+    stored = [RunConfig.model_construct(**run.read_config()) for run in conditions.values()]
+    _carry_out(lambda check: Evaluations(paths, requests, check), [each.config for each in requests], stored)
+
+
+def _carry_out(
+    prepare: Callable[[Check], Placing | Evaluations], asked: list[RunConfig], trained: list[RunConfig]
+) -> None:
+    if len({config.cluster.name for config in asked}) > 1:
+        raise UserError("a sweep runs either on cluster=local or on cluster=slurm, not on both")
+    cluster = asked[0].cluster
+    preload(trained)
+    with ExitStack() as claims:
+        with _helper() as ask, ExitStack() as stack:
+            work, cores = prepare(once_for_all_seeds(lambda config: ask("check", config))), ask("cores")
+            if isinstance(cluster, SlurmConfig):
+                from worldsweep.sweep.slurm import check_site
+
+                for study in work.studies:
+                    check_site(study)
+            locks = {study: stack.enter_context(locked(study)) for study in work.studies}
+            plan = work.plan()
+            _announce(plan)
+            if isinstance(cluster, SlurmConfig):
+                _submit(plan, locks)
+            else:
+                _claim(plan, claims, cluster.lease_seconds)
+        pool = Pool([] if isinstance(cluster, SlurmConfig) else plan.jobs, cores)
+        if pool.waiting:
+            with uploading(plan.jobs, pool.signals):
+                watch_pool(pool)
+    folders = [*plan.finished, *plan.live, *(job.folder for job in plan.jobs)]
+    if isinstance(cluster, SlurmConfig) and cluster.wait:
+        wait_for_jobs(folders)
+    _conclude(folders, pool.signals)
+
+
+@contextmanager
+def _helper() -> Iterator[Callable[..., Any]]:
+    """Calls a function of the preflight in a worker, so that this process does without torch."""
     with ProcessPoolExecutor(1, CONTEXT, end_with_parent) as helper:
-
-        def ask(function: str, *arguments: object) -> Any:
-            return helper.submit(call, f"worldsweep.sweep.preflight:{function}", *arguments).result()
-
         try:
-            return make_plan(requests, lambda config: ask("check", config)), ask("cores")
+            yield lambda name, *values: helper.submit(
+                call, f"worldsweep.sweep.preflight:{name}", *values
+            ).result()
         except BrokenExecutor:
             raise UserError("the process that builds the agents died, as when memory runs out") from None
 
 
-def _watch(pool: Pool) -> None:
-    total, ended = len(pool.waiting), 0
-    columns: list[Any] = ["{task.description}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn()]
-    bar = Progress(
-        *columns, "elapsed,", TimeRemainingColumn(), "left", console=console, speed_estimate_period=600
-    )
-    task = bar.add_task("starting", total=total)
-
-    def on_end(folder: RunFolder) -> None:
-        nonlocal ended
-        ended += 1
-        status = folder.read_status()
-        state = "left alone: another process is running it" if folder in pool.busy else status.state
-        console.print(f"[{ended}/{total}] {folder.name}: {state} ({status.seconds:.0f} s)")
-
-    def on_tick(running: list[RunFolder]) -> None:
-        doing = "saving, then stopping" if pool.signals else f"{len(running)} running"
-        done = ended + sum(folder.read_status().progress for folder in running)
-        bar.update(task, completed=done, description=f"{ended}/{total} ended, {doing}")
-
-    with bar:
-        pool.run(on_end, on_tick)
+def _announce(plan: Plan) -> None:
+    for notice in plan.notices:
+        console.print(notice)
+    live = f", {len(plan.live)} left alone because they are running or queued" if plan.live else ""
+    console.print(f"{len(plan.jobs)} run(s) to do, {len(plan.finished)} already finished{live}.")
+    if plan.kept_bytes:
+        console.print(plan.disk(plan.jobs[0].folder.study))
 
 
-def _conclude(folders: list[RunFolder], pool: Pool) -> None:
-    statuses = {folder: folder.read_status() for folder in folders}
-    counts = Counter(status.state for status in statuses.values())
+def _claim(plan: Plan, claims: ExitStack, seconds: float) -> None:
+    for study in {job.folder.study for job in plan.jobs}:
+        names = [job.folder.name for job in plan.jobs if job.folder.study == study]
+        claims.enter_context(claimed_here(study, names, seconds))
+    for job in plan.jobs:
+        plan.mark_queued(job)
+
+
+def _submit(plan: Plan, locks: dict[Path, Lease]) -> None:
+    from worldsweep.sweep.slurm import submit  # which a local sweep need not import
+
+    alike: dict[tuple[Path, str], dict[str, Job]] = {}
+    for job in plan.jobs:
+        alike.setdefault((job.folder.study, job.config.cluster.model_dump_json()), {})[job.folder.name] = job
+    for number, ((study, _), runs) in enumerate(alike.items()):
+        for jobs in submit(study, list(runs.values()), locks[study], len(alike) - number):
+            for name in jobs:
+                plan.mark_queued(runs[name])
+            array = next(iter(jobs.values())).partition("_")[0]
+            console.print(
+                f"Queued {len(jobs)} run(s) in {len(set(jobs.values()))} job(s), under the id {array}."
+            )
+
+
+def _conclude(folders: list[RunFolder], signals: list[int]) -> None:
+    findings = survey(folders)[0]
+    counts = Counter(each.state for each in findings)
     console.print(", ".join(f"{count} {state}" for state, count in sorted(counts.items())) + ".")
-    for folder, status in statuses.items():
-        if status.state in ("diverged", "failed"):
-            console.print(f"{status.state}: {folder.name}: {status.error}\n  log: {_near(folder.log)}")
-    for study in sorted({folder.path.parents[1] for folder, status in statuses.items() if status.finished}):
-        console.print(f"For the tables: worldsweep report {shlex.quote(_near(study))}")
-    if any(not status.finished and folder not in pool.busy for folder, status in statuses.items()):
+    for each in findings:
+        if each.state in ("diverged", "failed"):
+            console.print(
+                f"{each.state}: {each.folder.name}: {each.cause}\n  log: {near(each.log or each.folder.log)}"
+            )
+    for study in sorted({each.folder.study for each in findings if each.live}):
+        console.print(f"To follow them: worldsweep status {shlex.quote(near(study))}")
+    for study in sorted({each.folder.study for each in findings if each.status.finished}):
+        console.print(f"For the tables: worldsweep report {shlex.quote(near(study))}")
+    if any(not each.status.finished and not each.live for each in findings):
         console.print("Run the same command again to go on.")
-        sys.exit(128 + pool.signals[0] if pool.signals else 1)
-
-
-def _near(path: Path) -> str:
-    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+        sys.exit(128 + signals[0] if signals else 1)

@@ -1,126 +1,86 @@
-"""From requests to jobs. Whatever is refused is refused before a run's folder is touched."""
+"""What a launch has to do, and what it leaves alone."""
 
+import shutil
 from collections.abc import Callable
-from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
-from filelock import FileLock
+from rich.filesize import decimal
 
-from worldsweep.runner.config import RunConfig, UserError, condition_of, differing, flatten
+from worldsweep.runner.config import RunConfig, UserError
 from worldsweep.runner.fingerprint import Fingerprint
-from worldsweep.runner.folder import RunFolder
+from worldsweep.runner.folder import RunFolder, Status
 from worldsweep.runner.job import Job
-from worldsweep.runner.provenance import describe_sweep
-from worldsweep.sweep.conditions import Conditions
-from worldsweep.sweep.requests import Request
-from worldsweep.sweep.study import StoredRun, set_aside, stored_runs, with_stored_settings
+from worldsweep.runner.lease import leased
+from worldsweep.sweep.survey import Survey
 
-Check = Callable[[RunConfig], tuple[RunConfig, Fingerprint, int]]
+
+class Checked(NamedTuple):
+    """What the preflight finds."""
+
+    config: RunConfig  # complete
+    code: Fingerprint
+    gpus: int  # how many it may choose among
+    kept_bytes: int  # on disk when it has finished
+    passing_bytes: int  # more, until then
+
+
+Check = Callable[[RunConfig], Checked]
+
+
+def once_for_all_seeds(check: Check) -> Check:
+    known: dict[str, Checked] = {}
+
+    def checked(config: RunConfig) -> Checked:
+        if (key := config.model_dump_json(exclude={"seed"})) not in known:
+            known[key] = check(config)
+        return known[key]._replace(config=known[key].config.model_copy(update={"seed": config.seed}))
+
+    return checked
 
 
 @dataclass
 class Plan:
     jobs: list[Job] = field(default_factory=list)  # still to do
     finished: list[RunFolder] = field(default_factory=list)
+    live: list[RunFolder] = field(default_factory=list)  # running, or waiting in SLURM's queue
     notices: list[str] = field(default_factory=list)
+    before: dict[RunFolder, Status] = field(default_factory=dict)
+    kept_bytes: int = 0
+    passing_bytes: int = 0
 
+    def add(self, job: Job, checked: Checked, survey: Survey) -> None:
+        """A run that waits in another local sweep goes to whichever reaches it first."""
+        found = survey.find(job.folder)
+        if found.state == "queued" and found.job and survey.doubt and job.config.cluster.name == "slurm":
+            raise UserError(f"cannot tell which runs are still in the queue, because {survey.doubt}")
+        if found.status.finished:
+            self.finished.append(job.folder)
+        elif found.state == "running" or (found.live and found.job and not survey.doubt):
+            self.live.append(job.folder)
+        else:
+            self.jobs.append(job)
+            self.before[job.folder] = found.status
+            if not job.folder.trained:
+                self.kept_bytes += checked.kept_bytes
+                self.passing_bytes = max(self.passing_bytes, checked.passing_bytes)
 
-def make_plan(requests: list[Request], check: Check) -> Plan:
-    """`check` is the preflight."""
-    planner = _Planner(check)
-    studies: dict[Path, list[Request]] = {}
-    for request in requests:
-        config = planner.checked(request.config)[0]
-        study = Path(config.root).expanduser().resolve() / config.study
-        studies.setdefault(study, []).append(replace(request, config=config))
-    with ExitStack() as locks:
-        for study in sorted(studies):
-            study.mkdir(parents=True, exist_ok=True)
-            locks.enter_context(FileLock(study / ".lock"))
-            planner.place(study, studies[study])
-        return planner.commit()
+    def mark_queued(self, job: Job) -> None:
+        """Unless a process has begun it since it was planned."""
+        folder, before = job.folder, self.before[job.folder]
+        with leased(folder.path, seconds=job.config.cluster.lease_seconds) as lease:
+            if lease and folder.read_status() == before:
+                status = before.model_copy(update={"state": "queued", "error": None})
+                if not folder.has_checkpoint():
+                    folder.write_config(lease, job.config)
+                    status.code = [job.code]
+                folder.write_status(lease, status)
 
-
-class _Planner:
-    def __init__(self, check: Check) -> None:
-        self.check = check
-        self.checks: dict[str, tuple[RunConfig, Fingerprint, int]] = {}
-        self.jobs: dict[RunFolder, Job] = {}
-        self.refusals: list[str] = []
-        self.outdated: dict[Path, list[RunFolder]] = {}
-        self.plan = Plan()
-        self.provenance = describe_sweep()
-
-    def checked(self, config: RunConfig) -> tuple[RunConfig, Fingerprint, int]:
-        key = config.model_dump_json(exclude={"seed"})
-        if key not in self.checks:
-            self.checks[key] = self.check(config)
-        complete, code, gpus = self.checks[key]
-        return complete.model_copy(update={"seed": config.seed}), code, gpus
-
-    def place(self, study: Path, requests: list[Request]) -> None:
-        stored = stored_runs(study)
-        conditions = Conditions({name: condition_of(runs[0].config) for name, runs in stored.items()})
-        reviewed = set()
-        for request, name in zip(requests, conditions.name_all(requests), strict=True):
-            config, code, gpus = self.checked(request.config)
-            if name in stored and name not in reviewed:
-                reviewed.add(name)
-                self._review(study, stored[name], config, code)
-            if name in stored and config.code == "accept":
-                config, code, gpus = self.checked(with_stored_settings(config, stored[name][0]))
-            folder = RunFolder(study / name / f"seed{config.seed}")
-            job = Job(config, folder, code, gpus, {"command": request.overrides} | self.provenance)
-            first = self.jobs.setdefault(folder, job)
-            if keys := differing(
-                dict(flatten(first.config.model_dump())), dict(flatten(config.model_dump()))
-            ):
-                raise UserError(
-                    f"two runs of this sweep differ only in {', '.join(keys)}, which is no part of a "
-                    f"condition, so both would be {folder.name}. Run them in different studies"
-                )
-
-    def _review(self, study: Path, runs: list[StoredRun], config: RunConfig, code: Fingerprint) -> None:
-        """Act on `code=` if the code or a default has changed since a condition's stored `runs`."""
-        name = runs[0].folder.path.parent.name
-        changes = {run.folder: found for run in runs if (found := run.changes(config, code))}
-        listing = "".join(f"\n  - {change}" for change in sorted(set().union(*changes.values())))
-        if changes and config.code == "same":
-            self.refusals.append(f"since {len(changes)} stored run(s) of {name}, this has changed:{listing}")
-        elif changes and config.code == "accept":
-            self.plan.notices.append(f"{name} goes on with its stored settings, in spite of:{listing}")
-        elif changes:
-            self.outdated.setdefault(study, []).extend(changes)
-        scoring = config.eval.model_dump(include={"episodes", "seed", "planner", "env"})
-        if other := {
-            f"eval.{key}={run.config['eval'][key]}"
-            for run in runs
-            if run.status.finished and run.folder not in self.outdated.get(study, [])
-            for key in differing(run.config["eval"], scoring)
-        }:
-            self.plan.notices.append(
-                f"Finished runs of {name} keep the scores that they got with {', '.join(sorted(other))}. "
-                "To score them otherwise, use another study."
-            )
-
-    def commit(self) -> Plan:
-        if self.refusals:
-            raise UserError(
-                "\n".join(self.refusals) + "\nAdd code=accept to go on with the stored settings and today's "
-                "code, or code=redo to set those runs aside and make them again."
-            )
-        for study, runs in self.outdated.items():
-            self.plan.notices.append(f"Set {len(runs)} outdated run(s) aside in {set_aside(study, runs)}")
-        for folder, job in self.jobs.items():
-            with folder.owned() as ours:
-                status = folder.read_status()
-                if status.finished:
-                    self.plan.finished.append(folder)
-                    continue
-                self.plan.jobs.append(job)
-                if ours:
-                    if not folder.checkpoint.exists():
-                        folder.write_config(job.config)
-                    folder.write_status(status.model_copy(update={"state": "queued", "error": None}))
-        return self.plan
+    def disk(self, study: Path) -> str:
+        free = shutil.disk_usage(study).free
+        warning = " That may not be enough." if free < self.kept_bytes + self.passing_bytes else ""
+        return (
+            f"Disk: about {decimal(self.kept_bytes)} in the end, and up to {decimal(self.passing_bytes)} "
+            f"more for each run in progress. {decimal(free)} is free.{warning}"
+        )

@@ -4,11 +4,14 @@ import multiprocessing.connection
 import signal
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.process import BaseProcess
 
-from worldsweep.runner.folder import RunFolder
+from worldsweep.runner.config import LocalConfig
+from worldsweep.runner.folder import RunFolder, State
 from worldsweep.runner.job import BUSY, Job
+from worldsweep.runner.lease import leased
 from worldsweep.sweep.processes import CONTEXT, call
 
 POLL_SECONDS = 0.5
@@ -23,7 +26,7 @@ class Worker:
 
 def has_room(job: Job, running: list[Job], cores: int) -> bool:
     cluster = job.config.cluster
-    if cluster.workers or job.gpus:
+    if isinstance(cluster, LocalConfig) and (cluster.workers or job.gpus):
         return len(running) < (cluster.workers or job.gpus)
     return not running or sum(other.config.cluster.threads for other in [job, *running]) <= cores
 
@@ -41,11 +44,11 @@ class Pool:
         self.busy: list[RunFolder] = []  # left alone, because another process has them
         self.signals: list[int] = []
 
+    def hear(self, number: int, _: object) -> None:
+        self.signals.append(number)
+
     def run(self, on_end: Callable[[RunFolder], None], on_tick: Callable[[list[RunFolder]], None]) -> None:
-        handlers = {
-            number: signal.signal(number, lambda number, _: self.signals.append(number))
-            for number in (signal.SIGINT, signal.SIGTERM)
-        }
+        handlers = {number: signal.signal(number, self.hear) for number in (signal.SIGINT, signal.SIGTERM)}
         try:
             while self.workers or (self.waiting and not self.signals):
                 self._stop_workers() if self.signals else self._start_workers()
@@ -80,16 +83,19 @@ class Pool:
         worker.process.close()
         if code == BUSY:
             self.busy.append(folder)
-            return
-        with folder.owned() as ours:
-            status = folder.read_status()
-            if not ours or status.state not in ("queued", "running"):
-                return
-            if self.signals:
-                status.state = "interrupted"
-            else:
-                status.state, status.error = "failed", f"its process exited with code {code} before the end"
-                if code < 0:
-                    hint = ", as when memory runs out" if code == -signal.SIGKILL else ""
-                    status.error = f"its process was ended by {signal.Signals(-code).name}{hint}"
-            folder.write_status(status)
+        elif code and (self.signals or code == -signal.SIGTERM):
+            settle(folder, "interrupted")
+        elif code < 0:
+            hint = ", as when memory runs out" if code == -signal.SIGKILL else ""
+            settle(folder, "failed", f"its process was ended by {signal.Signals(-code).name}{hint}")
+        elif not self.signals:
+            settle(folder, "failed", f"its process exited with code {code} before the end")
+
+
+def settle(folder: RunFolder, state: State, error: str | None = None) -> None:
+    """End a run that has not said how it ended, and that no process has. `status` can tell without this."""
+    if folder.read_status().state not in ("queued", "running"):
+        return
+    with suppress(OSError), leased(folder.path) as lease:
+        if lease and (status := folder.read_status()).state in ("queued", "running"):
+            folder.write_status(lease, status.model_copy(update={"state": state, "error": error}))

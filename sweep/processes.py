@@ -3,12 +3,16 @@
 They start at once, and editing a file while a sweep runs changes none of its runs.
 """
 
-import multiprocessing
+import multiprocessing.forkserver
 import os
 import pkgutil
+import signal
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
+
+from worldsweep.runner.config import PARTS, RunConfig
 
 CONTEXT = multiprocessing.get_context("forkserver")
 MODULES_VARIABLE = "WORLDSWEEP_PRELOAD"
@@ -22,12 +26,25 @@ ENVIRONMENT = {
 }
 
 
-def preload(modules: Iterable[str]) -> None:
-    """Name what the server imports. It starts with the first process."""
-    os.environ[MODULES_VARIABLE] = " ".join(modules)
+def preload(configs: Iterable[RunConfig]) -> None:
+    """Start the server, which imports the parts of these configs."""
+    targets = {str(getattr(config, part).get("_target_")) for config in configs for part in PARTS}
+    os.environ[MODULES_VARIABLE] = " ".join(sorted(target.rpartition(".")[0] for target in targets))
     for name, value in ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     CONTEXT.set_forkserver_preload(["worldsweep.sweep.preload"])
+    with deaf_to_warnings():
+        multiprocessing.forkserver.ensure_running()
+
+
+@contextmanager
+def deaf_to_warnings() -> Iterator[None]:
+    """For processes started inside, which SLURM's warning of the time limit would reach and kill."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGUSR2})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def end_with_parent() -> None:

@@ -10,6 +10,7 @@ from typing import Any
 from worldsweep.runner.config import NOT_CONDITION, RunConfig, UserError, condition_of, differing, parse
 from worldsweep.runner.fingerprint import Fingerprint
 from worldsweep.runner.folder import RunFolder, Status
+from worldsweep.sweep.survey import Survey
 
 SET_ASIDE = "_superseded"
 
@@ -28,13 +29,13 @@ class StoredRun:
         return settings + [f"the code of {module}" for module in sorted(modules)]
 
 
-def stored_runs(study: Path) -> dict[str, list[StoredRun]]:
-    """By condition. A run that has stored nothing yet can start again under any code, and is left out."""
+def stored_runs(study: Path, survey: Survey) -> dict[str, list[StoredRun]]:
+    """By condition. A run that has stored nothing, and is not about to, can start again under any code."""
     conditions: dict[str, list[StoredRun]] = {}
     for path in sorted(study.glob("*/seed*/status.json")):
-        folder = RunFolder(path.parent)
-        if folder.holds_work():
-            run = StoredRun(folder, folder.read_config(), folder.read_status())
+        found = survey.find(folder := RunFolder(path.parent))
+        if found.status.finished or found.live or folder.has_checkpoint():
+            run = StoredRun(folder, folder.read_config(), found.status)
             conditions.setdefault(folder.path.parent.name, []).append(run)
     return conditions
 
@@ -54,12 +55,16 @@ def _overwrite(values: dict[str, Any], stored: Mapping[str, Any]) -> None:
             values[key] = copy.deepcopy(stored[key])
 
 
-def set_aside(study: Path, runs: list[RunFolder]) -> Path:
-    """Move `runs` to a study of their own inside this one, and return it."""
-    if live := [run.name for run in runs if run.is_live()]:
-        raise UserError(f"code=redo cannot set aside runs that are still running: {', '.join(live)}")
+def set_aside(study: Path, runs: list[RunFolder], survey: Survey) -> str:
+    """Move `runs` to a study of their own inside this one, and say so."""
+    if live := [
+        run.name for run in runs if any(survey.find(each).live for each in [run, *run.evaluations()])
+    ]:
+        raise UserError(
+            f"code=redo cannot set aside runs that are still running or queued: {', '.join(live)}"
+        )
     destination = study / SET_ASIDE / datetime.now(UTC).strftime("%Y%m%dT%H%M%S.%f")
     for run in runs:
         (destination / run.name).parent.mkdir(parents=True, exist_ok=True)
         run.path.rename(destination / run.name)
-    return destination
+    return f"Set {len(runs)} outdated run(s) aside in {destination}"

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -20,6 +21,7 @@ from hydra.core.global_hydra import GlobalHydra
 
 from hydra_plugins.worldsweep_launcher import register
 from worldsweep.agents.base import Compute
+from worldsweep.runner.lease import Lease
 from worldsweep.runner.loop import Run
 from worldsweep.runner.parts import Parts
 from worldsweep.sweep.requests import Requests
@@ -55,9 +57,14 @@ def parts(command, device=CPU, bfloat16=False):
     return Parts(composed, Compute(device, composed.fast, bfloat16))
 
 
+def take_over(folder):
+    """As if the last attempt, which this process made, had died."""
+    shutil.rmtree(folder / ".attempts", ignore_errors=True)
+    return Lease.take(folder)
+
+
 def start(composed, folder, device=CPU):
-    folder.mkdir(exist_ok=True)
-    return Run(composed, Compute(device, composed.fast), folder, folder / "checkpoint" / "state.pt")
+    return Run(composed, Compute(device, composed.fast), take_over(folder))
 
 
 def execute(command, folder, device=CPU):
@@ -80,11 +87,17 @@ def status(folder):
     return json.loads((folder / "status.json").read_text())
 
 
+def states(path="results"):
+    """What `worldsweep status` says, by run."""
+    return {row["run"]: row for row in json.loads(cli(f"status --json {path}")[1])}
+
+
 def cli(command, *more):
     """Gives the exit code, and all that was printed."""
     done = subprocess.run([*LAUNCH, *command.split(), *more], capture_output=True, text=True, timeout=300)
-    assert "Traceback" not in done.stdout + done.stderr
-    return done.returncode, done.stdout + done.stderr
+    output = done.stdout + done.stderr
+    assert "Traceback" not in output, output
+    return done.returncode, output
 
 
 @contextlib.contextmanager

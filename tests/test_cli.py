@@ -30,7 +30,7 @@ def test_a_sweep_reports_and_a_second_one_runs_only_what_is_new():
     first = {
         path: path.stat().st_mtime_ns
         for path in Path("results").rglob("*.*")
-        if path.name != ".lock" and path.is_file()
+        if ".sweeps" not in path.parts and path.is_file()
     }
     code, output = cli(f"{sweep} seed=range(3)")
     assert code == 0
@@ -52,9 +52,8 @@ def test_a_sweep_reports_and_a_second_one_runs_only_what_is_new():
 
 
 def test_failures_are_listed_stop_nothing_and_are_tried_again(tmp_path):
-    sweep = (
-        f"-m agent=scripted +agent.raises=[1] +agent.dies=[2] +agent.unless={tmp_path}/mended seed=range(4)"
-    )
+    sweep = "-m agent=scripted +agent.seed=${seed} +agent.raises=[1] +agent.dies=[2] seed=range(4)"
+    sweep += " +agent.unless=mended"
     code, output = cli(sweep, *TOYS)
     assert code == 1
     assert [status(only(f"*/seed{seed}"))["state"] for seed in range(4)] == [
@@ -129,7 +128,7 @@ def test_a_live_run_is_left_alone(tmp_path):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        ("agent=plnet", "no agent 'plnet'. Did you mean 'planet'? Valid choices: oracle, planet, random"),
+        ("agent=plnet", "no agent 'plnet'. Did you mean 'planet'? Valid choices: cp, cp_graph, ddqn"),
         ("recipe=papr", "Valid choices: paper, smoke, tuned"),
         ("steps=-5", "steps=-5: should be greater than or equal to 0"),
         ("stepz=3", "no key 'stepz'. Did you mean 'steps'?"),
@@ -146,6 +145,9 @@ def test_a_live_run_is_left_alone(tmp_path):
         ("-m seed=range(0)", "no values"),
         ("reprot results", "Did you mean 'report'?"),
         ("report nowhere", "nowhere does not exist"),
+        ("status nowhere", "nowhere does not exist"),
+        ("cancel .", ". holds no runs"),
+        ("agent=cp env=pendulum", "agent=cp cannot work with env=pendulum"),
     ],
 )
 def test_bad_input_gets_one_message_and_starts_nothing(command, message, monkeypatch):
@@ -170,6 +172,19 @@ def test_bad_input_gets_one_message_and_starts_nothing(command, message, monkeyp
         ("agent._target_=nowhere.Agent", "cannot import"),
         ("agent._target_=os.system", "is not a subclass"),
         ("agent.learning_rate=nan", "agent.learning_rate=nan"),
+        ("agent=cp env.difficulty=0.9", "8×8 worlds would have no room for a path"),
+        ("agent=cp env.size=2", "env.size=2: should be greater than or equal to 3"),
+        ("agent=cp env.size=3 agent.model.bottleneck.size=10", "the world has only 9 objects"),
+        ("agent=cp augment=translate", "augment=translate cannot work with env=lava"),
+        ("agent=planet env=lava", "agent=planet cannot work with env=lava"),
+        ("agent=ddqn planner=graph", "it has no model; valid choices of planner: none, softmax"),
+        ("agent=cp_graph planner=best_first", "it has no value network; valid choices of planner: graph"),
+        ("agent=cp recipe=paper +eval.env.size=10", "is trained on"),
+        ("agent=cp steps=100", "ends before learning starts"),
+        ("agent=cp eval.tasks=[ood]", "no task 'ood'"),
+        ("cluster=slurm cluster.gpus=0 device=cuda", "needs a job with a GPU"),
+        ("cluster=slurm +cluster.sbatch.time=5", "use cluster.minutes"),
+        ("cluster=slurm cluster.setup=['WANDB_API_KEY=abc']", "would be stored in the job script"),
     ],
 )
 def test_what_cannot_work_is_refused(command, message):
@@ -178,7 +193,7 @@ def test_what_cannot_work_is_refused(command, message):
 
 
 @pytest.mark.parametrize(
-    "command", ["--help", "report --help", "--cfg job agent=oracle", "report scores.csv"]
+    "command", ["--help", "report --help", "status --help", "--cfg job agent=oracle", "report scores.csv"]
 )
 def test_help_and_reports_do_without_torch(command):
     Path("scores.csv").write_text("a,b\n1,2\n3,5\n")
@@ -200,6 +215,7 @@ def test_runs_fill_the_cores_or_the_gpus():
     assert room("cluster.threads=9", gpus=0, cores=8) == 1
     assert room("", gpus=2, cores=8) == 2
     assert room("cluster.workers=6", gpus=2, cores=4) == 6
+    assert room("cluster=slurm cluster.threads=2", gpus=1, cores=6) == 3
     assert least_used_gpu(3, [0, 2, 1, 0, 2]) == 1
     assert least_used_gpu(0, [None]) is None
 

@@ -15,9 +15,22 @@ from worldsweep.analysis import run_folders
 from worldsweep.runner import config, files, fingerprint
 from worldsweep.runner.config import UserError
 from worldsweep.runner.folder import Status
+from worldsweep.runner.lease import leased
 from worldsweep.sweep.conditions import condition_name
-from worldsweep.sweep.plan import make_plan
+from worldsweep.sweep.placing import Placing
 from worldsweep.sweep.preflight import check
+
+
+def make_plan(asked, check):
+    plan = Placing(asked, check).plan()
+    for job in plan.jobs:
+        plan.mark_queued(job)
+    return plan
+
+
+def write_status(folder, **values):
+    with leased(folder.path) as lease:
+        folder.write_status(lease, Status(**values))
 
 
 def names(*commands):
@@ -101,7 +114,7 @@ class Lab:
     def finish(self, *commands):
         jobs = self.plan(*commands).jobs
         for job in jobs:
-            job.folder.write_status(Status(state="done", code=[job.code]))
+            write_status(job.folder, state="done", code=[job.code])
         return [job.folder for job in jobs]
 
 
@@ -165,7 +178,8 @@ def test_redo_sets_the_old_runs_aside_once(lab):
 
 def test_redo_leaves_a_live_run_alone(lab):
     lab.write("my_helper.py", "RATE = 2\n")
-    with lab.first.owned(), pytest.raises(UserError, match="still running"):
+    write_status(lab.first, state="running", code=lab.first.read_status().code)
+    with leased(lab.first.path), pytest.raises(UserError, match="still running"):
         lab.plan("code=redo")
 
 
@@ -178,7 +192,7 @@ def test_a_key_added_by_a_later_release_renames_nothing(lab):
 
 
 def test_a_crash_that_stored_nothing_may_be_fixed_and_retried(lab):
-    lab.first.write_status(lab.first.read_status().model_copy(update={"state": "failed"}))
+    write_status(lab.first, state="failed", code=lab.first.read_status().code)
     lab.write("my_helper.py", "RATE = 2\n")
     assert [job.folder for job in lab.plan("").jobs] == [lab.first]
 

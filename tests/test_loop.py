@@ -1,13 +1,14 @@
 import itertools
+import resource
 import zipfile
 
 import pandas as pd
 import pytest
 import torch
-from helpers import config, execute, metrics, numbers, start
+from helpers import config, execute, metrics, numbers, start, take_over
 from PIL import Image
 
-from worldsweep.runner.checkpoint import Checkpoint
+from worldsweep.runner.checkpoint import Checkpoint, read_state
 from worldsweep.runner.config import UserError
 from worldsweep.runner.loop import Diverged, Interrupted
 
@@ -107,43 +108,60 @@ class Trap:
 def test_loading_a_checkpoint_runs_no_code(tmp_path):
     torch.save({"format": 1, "pieces": [], "trap": Trap()}, tmp_path / "state.pt")
     with pytest.raises(UserError, match="more than tensors"):
-        Checkpoint(tmp_path / "state.pt").load()
+        read_state(tmp_path / "state.pt")
     assert not (tmp_path / "sprung").exists()
 
 
 def test_a_damaged_or_newer_checkpoint_is_refused(tmp_path):
-    path = tmp_path / "state.pt"
-    Checkpoint(path).save({"weights": torch.full((100,), 65, dtype=torch.uint8)}, {})
-    whole = path.read_bytes()
+    checkpoint = Checkpoint(take_over(tmp_path))
+    checkpoint.save({"weights": torch.full((100,), 65, dtype=torch.uint8)}, {})
+    whole = checkpoint.path.read_bytes()
     for damaged in (whole[:-50], whole.replace(b"A" * 100, b"A" * 99 + b"B")):
-        path.write_bytes(damaged)
+        checkpoint.path.write_bytes(damaged)
         with pytest.raises(UserError, match="damaged"):
-            Checkpoint(path).load()
-    torch.save({"format": 2}, path)
+            checkpoint.load()
+    torch.save({"format": 2}, checkpoint.path)
     with pytest.raises(UserError, match="format 2"):
-        Checkpoint(path).load()
+        checkpoint.load()
 
 
-def test_a_save_cut_short_leaves_the_last_one_whole(tmp_path, monkeypatch):
+@pytest.mark.parametrize("command", [SMALL, "agent=ddqn recipe=smoke env.size=4 eval.tasks=[train]"])
+@pytest.mark.parametrize("victim", ["state.pt", "replay-*.pt"])
+def test_a_damaged_checkpoint_yields_to_the_one_before(tmp_path, caplog, command, victim):
+    execute(command, tmp_path / "whole")
+    composed, saved = config(f"{command} checkpoint_every=0"), tmp_path / "broken" / "checkpoint"
+
+    def pause(_):  # just after a save that added a piece
+        both = [read_state(path)["pieces"] for path in saved.glob("[ps]*.pt")]
+        if len(both) == 2 and both[0] != both[1] and all(both):
+            raise Crash
+
+    with pytest.raises(Crash):
+        start(composed, saved.parent).execute(pause)
+    newest = read_state(saved / "state.pt")["pieces"][-1]
+    (saved / victim.replace("*", newest)).write_bytes(b"rot")
+    start(composed, saved.parent).execute(lambda _: None)
+    assert "Going on from the checkpoint before" in caplog.text
+    assert numbers(saved.parent) == numbers(tmp_path / "whole")
+
+
+def test_a_save_cut_short_leaves_the_last_one_whole(tmp_path):
     def piece(value):
         return {"frames": torch.full((1000,), value)[:1]}
 
-    checkpoint, save = Checkpoint(tmp_path / "state.pt"), torch.save
+    checkpoint = Checkpoint(take_over(tmp_path))
     checkpoint.save({"step": 1}, {"a": piece(1)})
-    written = (tmp_path / "replay-a.pt").stat()
-
-    def failing(content, file):
-        save(content, file)
-        if "step" in content:
-            file.truncate(100)
-            raise OSError("No space left on device")
-
-    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):  # noqa: PT012
-        patch.setattr(torch, "save", failing)
-        checkpoint.save({"step": 2}, {"a": piece(1), "b": piece(2)})
-    resumed = Checkpoint(tmp_path / "state.pt")
-    assert resumed.load()["step"] == 1
+    first = checkpoint.path.with_name("replay-a.pt")
+    written, limits = first.stat(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, limits[1]))
+    try:
+        with pytest.raises(OSError, match=r"too large.*state\.pt"):
+            checkpoint.save({"step": torch.zeros(1 << 20)}, {"a": piece(1), "b": piece(2)})
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    resumed = Checkpoint(take_over(tmp_path))
+    assert resumed.load()[0]["step"] == 1
     resumed.save({"step": 2}, {"a": piece(1), "b": piece(3)})
-    assert [each["frames"].item() for each in resumed.pieces()] == [1, 3]
-    assert (tmp_path / "replay-a.pt").stat().st_mtime_ns == written.st_mtime_ns
-    assert sum(member.file_size for member in zipfile.ZipFile(tmp_path / "replay-a.pt").infolist()) < 1000
+    assert [each["frames"].item() for each in resumed.load()[1]] == [1, 3]
+    assert first.stat().st_mtime_ns == written.st_mtime_ns
+    assert sum(member.file_size for member in zipfile.ZipFile(first).infolist()) < 1000

@@ -30,3 +30,5 @@ def test_a_format_1_study_reports_and_resumes():
     assert status(stopped)["state"] == "done"
     assert (stopped / "metrics.jsonl").read_text().startswith(before)
     assert pd.read_csv(stopped / "episodes.csv")["update"].unique().tolist() == [10, 20, 30, 40]
+    assert cli("evaluate format1 eval.seed=1 code=accept")[0] == 0
+    assert set(read(["format1"]).scores["task"]) == {"train", "train/seed=1"}

@@ -55,11 +55,15 @@ class ScriptedSettings(BaseModel):
     dies: list[int] = []
     unless: str = "/nonexistent"  # a file whose presence makes every seed behave
     waits_for: str = ""  # a file without which no update returns
-    seed: int = 0
+    seconds: float = 0.0  # that an update takes
+    hurry: str = "/nonexistent"  # a file whose presence makes that none
+    bytes_an_update: int = 0  # by which its state grows
+    seed: int = 0  # the run's, if the config says ${seed}
 
 
 class Scripted(Learner):
     Settings = ScriptedSettings
+    made = 0
 
     def policy(self, rows, planner):
         return lambda observation, _: self.context.spec.actions.sample(rows, observation.device)
@@ -71,9 +75,10 @@ class Scripted(Learner):
         return step
 
     def update(self, number):
-        settings = self.settings
+        settings, self.made = self.settings, number
         while settings.waits_for and not Path(settings.waits_for).exists():
             time.sleep(0.05)
+        time.sleep(0 if Path(settings.hurry).exists() else settings.seconds)
         if number == 3 and not Path(settings.unless).exists():
             if settings.seed in settings.raises:
                 raise RuntimeError("the [bold]gears[/bold] jammed")
@@ -85,7 +90,7 @@ class Scripted(Learner):
         pass
 
     def state_dict(self):
-        return {}
+        return {"ballast": torch.zeros(self.made * self.settings.bytes_an_update, dtype=torch.uint8)}
 
     def load_state_dict(self, saved):
         pass

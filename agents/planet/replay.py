@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from worldsweep.agents.base import Piece
-from worldsweep.envs.base import EnvSpec
+from worldsweep.envs.base import Actions, EnvSpec
 
 
 class Chunks(NamedTuple):
@@ -27,6 +27,7 @@ class Replay:
         self, spec: EnvSpec, explorers: int, chunk: int, stretch: int, capacity: int, device: torch.device
     ) -> None:
         """`stretch` is in decisions. `capacity` is the expected number of frames, and the store can grow."""
+        assert isinstance(spec.actions, Actions)
         self.chunk, self.stretch, self.device = chunk, stretch, device
         self.store = Chunks(
             torch.empty(0, *spec.observation_shape, dtype=torch.uint8, device=device),

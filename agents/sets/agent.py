@@ -18,7 +18,7 @@ from worldsweep.agents.sets.model import WorldModel
 from worldsweep.agents.sets.replay import Replay
 from worldsweep.agents.sets.settings import SetSettings
 from worldsweep.agents.sets.value import ValueNetwork
-from worldsweep.agents.sets.ways import check_planner, other_ways, paper_way
+from worldsweep.agents.sets.ways import check_planner, is_unvarying, other_ways, paper_way
 from worldsweep.envs.base import Choices, EnvSpec, Outcome, Task
 from worldsweep.planners.base import Notes, Planner
 from worldsweep.planners.graph import GraphSearch
@@ -40,17 +40,20 @@ def build_networks(settings: SetSettings, spec: EnvSpec) -> Imagination:
     else:
         encoder = Encoder(cells, features)
     sizes = settings.layer, encoder.features, shape, actions
-    value = settings.value and ValueNetwork(settings.value, *sizes)
+    value = ValueNetwork(settings.value, *sizes) if settings.value else None
     if not settings.model:
         return Imagination(settings.discount, actions, encoder, value, encoder, None)
     bottleneck = settings.model.bottleneck
     if bottleneck.kind != "none" and bottleneck.size > math.prod(shape):
         raise ValueError(
-            f"agent.model.bottleneck.size is {bottleneck.size}, but the world has only {math.prod(shape)} objects"
+            f"agent.model.bottleneck.size is {bottleneck.size}, "
+            f"but the world has only {math.prod(shape)} objects"
         )
     own = {"own": Encoder, "raw": RawEncoder}.get(settings.model.encoder)
     model_encoder = own(cells, features) if own else encoder
-    return Imagination(settings.discount, actions, encoder, value, model_encoder, WorldModel(settings.model, *sizes))
+    return Imagination(
+        settings.discount, actions, encoder, value, model_encoder, WorldModel(settings.model, *sizes)
+    )
 
 
 class SetAgent(Learner):
@@ -68,7 +71,9 @@ class SetAgent(Learner):
         self.scouts = self.explorers if settings.imagined_starts == "scouts" else 0
         self.updates = self.updates_due(context.steps)
         if self.updates < (settings.model.every if settings.model else 1) or context.steps < self.explorers:
-            raise ValueError(f"steps={context.steps} ends before learning starts, after agent.warm_up={settings.warm_up}")
+            raise ValueError(
+                f"steps={context.steps} ends before learning starts, after agent.warm_up={settings.warm_up}"
+            )
         # WM-CP's first stage.
         self.random_steps = int(context.steps * settings.model.first_share) if settings.model else 0
         self.model_updates = self.updates_due(self.random_steps) if self.random_steps else self.updates
@@ -78,7 +83,9 @@ class SetAgent(Learner):
         self.cells, capacity = mind.encoder.cells, min(settings.capacity, context.steps)
         self.replay = Replay(capacity, shape, device)
         self.scouted = Replay(max(SCOUTED, self.scouts), shape, device)
-        self.exploration = Exploration(settings.exploration, self.explorers + self.scouts, mind.actions)
+        self.exploration = Exploration(
+            settings.exploration, self.explorers + self.scouts, mind.actions, len(self.cells.seen)
+        )
         self.values = self.world = None
         if settings.value and mind.value:
             self.values = ValueLearning(settings.value, mind.encoder, mind.value, capacity, settings.discount)
@@ -112,11 +119,24 @@ class SetAgent(Learner):
 
     def policy(self, rows: int, planner: Planner) -> Policy:
         notes: list[Notes] = [{} for _ in range(rows)]
+        known: dict[bytes, int] = {}
+
+        def choose(codes: Tensor, active: Tensor) -> Tensor:
+            if not is_unvarying(planner):
+                own = [notes[row] for row in active.nonzero()[:, 0].tolist()]
+                return planner.choose(self.mind, self.mind.start(codes), own)
+            # An agent that is stuck in a loop would otherwise think it through again until time runs out.
+            keys = [grid.tobytes() for grid in codes.short().cpu().numpy()]
+            if new := {key: row for row, key in enumerate(keys) if key not in known}:
+                found = planner.choose(
+                    self.mind, self.mind.start(codes[list(new.values())]), [{} for _ in new]
+                )
+                known.update(zip(new, found.tolist(), strict=True))
+            return torch.tensor([known[key] for key in keys], device=codes.device)
 
         @torch.no_grad()
         def act(observation: Tensor, active: Tensor) -> Tensor:
-            state = self.mind.start(self.cells.codes(observation[active]))
-            chosen = planner.choose(self.mind, state, [notes[row] for row in active.nonzero()[:, 0].tolist()])
+            chosen = choose(self.cells.codes(observation[active]), active)
             chosen = with_noise(chosen, self.mind.actions, self.settings.exploration.epsilon_evaluation)
             return chosen.new_zeros(rows).masked_scatter(active, chosen)
 
@@ -129,7 +149,9 @@ class SetAgent(Learner):
         if epsilon == 1 or step < self.settings.warm_up:
             return self.context.spec.actions.sample(len(observation), observation.device)
         rarity = self.world and self.world.rarity
-        action = self.exploration(self.mind, self.context.planner, rarity, self.cells.codes(observation), first)
+        action = self.exploration(
+            self.mind, self.context.planner, rarity, self.cells.codes(observation), first
+        )
         return with_noise(action, self.mind.actions, epsilon)
 
     # Learning
@@ -142,11 +164,16 @@ class SetAgent(Learner):
             self.scouted.add(Transitions(start, taken, taken * 0, taken * 0, start))
             steps = Transitions(*(column[: self.explorers] for column in steps))
         self.cells.watch(steps)
+        self.exploration.watch(self.cells, steps)
         slots = self.replay.add(steps)
         if self.values:
             self.values.welcome(slots)
         if self.world:
-            self.world.welcome(slots, steps)
+            # A curious explorer seeks out the model's mistakes, so it pays to note them at once.
+            judged = (
+                self.settings.exploration.policy == "curious" and self.replay.count > self.settings.warm_up
+            )
+            self.world.welcome(slots, steps, judged)
 
     def updates_due(self, step: int) -> int:
         return max(0, step - self.settings.warm_up) // self.settings.update_every
@@ -241,6 +268,9 @@ class SetAgent(Learner):
             descent.optimiser.load_state_dict(saved["optimisers"][name])
         for piece in saved["scouted"]:
             self.scouted.load(piece)
+
+    def experience_bytes(self) -> int:
+        return sum(column.nbytes for column in self.replay.columns)
 
     def experience(self) -> dict[str, Piece]:
         return self.replay.pieces()

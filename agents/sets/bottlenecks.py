@@ -82,10 +82,14 @@ class Picked(Everything):
         features, places = self.layer(objects, action)
         scores, miss = self.score(features)[..., 0], None
         if changed is not None:
-            miss = functional.binary_cross_entropy_with_logits(scores, changed.float(), reduction="none").sum(1)
+            miss = functional.binary_cross_entropy_with_logits(scores, changed.float(), reduction="none").sum(
+                1
+            )
             scores = scores + 1000 * changed  # so that the dynamics learn before the scores have
         picks = scores.topk(min(self.size, scores.shape[1]), sorted=False).indices
-        weights = torch.zeros(*picks.shape, scores.shape[1], device=picks.device).scatter_(2, picks[..., None], 1)
+        weights = torch.zeros(*picks.shape, scores.shape[1], device=picks.device).scatter_(
+            2, picks[..., None], 1
+        )
         return Selection(Objects(weights @ features, places[0, 0][picks][:, None]), weights, miss)
 
     def integrate(
@@ -95,7 +99,9 @@ class Picked(Everything):
         return selection.weights.mT @ narrow(predicted.features)
 
 
-def make_bottleneck(width: int, action: int, settings: BottleneckSettings, layer: LayerSettings) -> Everything:
+def make_bottleneck(
+    width: int, action: int, settings: BottleneckSettings, layer: LayerSettings
+) -> Everything:
     if settings.kind == "none":
         return Everything()
     return {"slots": Slots, "picked": Picked}[settings.kind](width, action, settings, layer)

@@ -23,7 +23,7 @@ class Transitions(NamedTuple):
 class Cells(nn.Module):
     """A cell's code spells its channels in mixed radix. The agent is told no code's meaning.
 
-    A channel is noise if knowing its value in a cell leaves the next value wrongly guessed more often than not.
+    A channel is noise if the best guess of its next value, from its value now, is more often wrong than not.
     """
 
     symbols: Tensor

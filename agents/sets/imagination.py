@@ -17,7 +17,7 @@ GPU_OBJECTS = 1 << 19
 
 @dataclass
 class Imagination:
-    """With discrete latents a state is a grid of codes, so errors cannot pile up. Else it is their features."""
+    """With discrete latents a state is a grid of codes, so errors cannot pile up. Else it is features."""
 
     discount: float
     actions: int
@@ -55,7 +55,9 @@ class Imagination:
         if not self.value:
             return torch.zeros(len(state), self.actions, device=state.device)
         parts = state.split(_rows_at_once(state))
-        return atoms.mean(torch.cat([self.value(self.encoder(part) if self.discrete else part) for part in parts]))
+        return atoms.mean(
+            torch.cat([self.value(self.encoder(part) if self.discrete else part) for part in parts])
+        )
 
     def step(self, state: Tensor, actions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         rows = max(1, _rows_at_once(state) // actions.shape[1])

@@ -39,7 +39,7 @@ def mlp(*widths: int) -> nn.Sequential:
 
 
 @lru_cache
-def _grid(width: int, height: int, device: torch.device) -> tuple[Tensor, Tensor]:
+def grid_places(width: int, height: int, device: torch.device) -> tuple[Tensor, Tensor]:
     """Each cell's place [objects, 2], and its distances to the four edges [objects, 4]."""
     places = torch.cartesian_prod(torch.arange(width), torch.arange(height)).float()
     return places.to(device), torch.cat([places, places[-1] - places], 1).to(device)
@@ -55,13 +55,15 @@ class Placing(nn.Module):
         super().__init__()
         self.kind, self.width = kind, 0 if kind == "none" else TAIL
         if kind == "learned":
-            self.tail = nn.Parameter(_grid(*shape, torch.device("cpu"))[1].repeat(1, 2))
+            self.tail = nn.Parameter(grid_places(*shape, torch.device("cpu"))[1].repeat(1, 2))
 
     def forward(self, grid: Tensor) -> Objects:
-        places, distances = _grid(*grid.shape[1:3], grid.device)
+        places, distances = grid_places(*grid.shape[1:3], grid.device)
         features = grid.flatten(1, 2)
         if self.width:
-            tail = self.tail if self.kind == "learned" else 2.0 * torch.cat([distances == 0, distances == 1], 1)
+            tail = (
+                self.tail if self.kind == "learned" else 2.0 * torch.cat([distances == 0, distances == 1], 1)
+            )
             features = torch.cat([features, tail.expand(len(grid), -1, -1)], -1)
         return Objects(features, places[None, None])
 
@@ -90,7 +92,9 @@ class Attention(nn.Module):
         if not self.relative:
             return queries @ keys.mT
         scores = _rotated(queries, asking.places) @ _rotated(keys, asked.places).mT
-        across, down = (asking.places[..., :, None, axis] - asked.places[..., None, :, axis] for axis in (0, 1))
+        across, down = (
+            asking.places[..., :, None, axis] - asked.places[..., None, :, axis] for axis in (0, 1)
+        )
         return scores.sub_(self.slopes * (across.abs() + down.abs()))
 
     def read(self, weights: Tensor, asked: Objects) -> Tensor:

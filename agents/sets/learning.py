@@ -98,10 +98,14 @@ class ModelLearning(nn.Module):
         self.encoder, self.model, self.rarity = encoder, model, Rarity()
         self.tree = SumTree(capacity) if model.settings.batch_size else None
 
-    def welcome(self, slots: Tensor, steps: Transitions) -> None:
+    @torch.no_grad()
+    def welcome(self, slots: Tensor, steps: Transitions, judged: bool) -> None:
         events = self.encoder.cells.event(steps)
         self.rarity.add(events)
-        if self.tree:
+        if self.tree and judged:
+            before, after = map(self.encoder.cells.perceived, (steps.before, steps.after))
+            self.loss(steps._replace(before=before, after=after), slots)
+        elif self.tree:
             self.tree.put(slots, self.rarity(events) ** RARITY_EXPONENT)
 
     def loss(self, steps: Transitions, slots: Tensor) -> tuple[Tensor, dict[str, Tensor]]:

@@ -35,20 +35,28 @@ class Prediction(NamedTuple):
 
 class WorldModel(nn.Module):
     def __init__(
-        self, settings: ModelSettings, layer: LayerSettings, features: int, shape: tuple[int, ...], actions: int
+        self,
+        settings: ModelSettings,
+        layer: LayerSettings,
+        features: int,
+        shape: tuple[int, ...],
+        actions: int,
     ) -> None:
         super().__init__()
         self.settings, self.pooling, self.action_width = settings, layer.pooling, max(ACTION_WIDTH, actions)
         self.placing = Placing(layer.tail, shape)
         self.whole = settings.bottleneck.kind == "none"
         width = features + self.placing.width
+        self.overview = nn.ModuleList(nn.Linear(features, features) for _ in range(2 * settings.overview))
         self.bottleneck = make_bottleneck(width, self.action_width, settings.bottleneck, layer)
         self.dynamics = Layer(width, layer, 2, self.action_width)
         self.narrow = nn.Linear(width, features)
         self.norm = None if settings.residual else nn.LayerNorm(features)
 
         both = 2 * width + self.action_width
-        self.outcome_layers = nn.ModuleList(Layer(both, layer, layer.depth) for _ in range(settings.outcome_layers))
+        self.outcome_layers = nn.ModuleList(
+            Layer(both, layer, layer.depth) for _ in range(settings.outcome_layers)
+        )
         self.outcome = nn.Linear(both, HEAD_WIDTH)
         self.reward = mlp(HEAD_WIDTH, HEAD_WIDTH, HEAD_WIDTH, settings.reward_atoms)
         self.termination = mlp(HEAD_WIDTH, HEAD_WIDTH, HEAD_WIDTH, 2)
@@ -59,7 +67,10 @@ class WorldModel(nn.Module):
 
     def forward(self, grid: Tensor, actions: Tensor, changed: Tensor | None = None) -> Prediction:
         """A row of prediction for each of `actions` [rows, k]. Only training knows what `changed`."""
-        objects, action = self.placing(grid), one_hot(actions.flatten(), self.action_width)
+        objects, action = (
+            self.placing(self._with_overview(grid)),
+            one_hot(actions.flatten(), self.action_width),
+        )
         selection = self.bottleneck.select(objects, action, changed)
         predicted = self.dynamics(selection.objects, action)
         output = self.bottleneck.integrate(objects, selection, predicted, action, self.narrow)
@@ -74,6 +85,12 @@ class WorldModel(nn.Module):
             both = layer(both)
         summary = pooled(self.outcome(both.features).relu(), self.pooling)
         return Prediction(following, self.reward(summary), self.termination(summary), selection, predicted)
+
+    def _with_overview(self, grid: Tensor) -> Tensor:
+        """Tells every object which kinds there are, as attention that pays for distance cannot."""
+        if not self.overview:
+            return grid
+        return grid + self.overview[1](self.overview[0](grid).flatten(1, 2).max(1).values)[:, None, None]
 
     def losses(self, encoder: Encoder, steps: Transitions) -> dict[str, Tensor]:
         """Equation 1's terms but for TD, each [rows]."""
@@ -92,7 +109,9 @@ class WorldModel(nn.Module):
             losses["selection"] = prediction.selection.miss
         if settings.predict_action:
             both = torch.cat([prediction.selection.objects.features, prediction.predicted.features], -1)
-            objects = self.inverse_layer(Objects(both[..., : self.inverse_width], prediction.predicted.places))
+            objects = self.inverse_layer(
+                Objects(both[..., : self.inverse_width], prediction.predicted.places)
+            )
             logits = self.inverse(objects.features.mean(1))
             losses["action"] = functional.cross_entropy(logits, steps.action, reduction="none")
         return losses

@@ -22,7 +22,9 @@ def attention(mind: Imagination, codes: Tensor, episode: Episode) -> Image.Image
     features = mind.model_encoder(mind.encoder.cells.perceived(codes[steps]))
     weights = mind.model(features, episode.actions[steps][:, None]).selection.weights[:, :SLOTS]
     width, height = size = episode.pictures[0].size
-    sheet = Image.new("RGB", ((1 + weights.shape[1]) * (width + GAP), len(steps) * (height + CAPTION + GAP)), "white")
+    sheet = Image.new(
+        "RGB", ((1 + weights.shape[1]) * (width + GAP), len(steps) * (height + CAPTION + GAP)), "white"
+    )
     for row, step in enumerate(steps):
         world = episode.pictures[step]
         panels = {f"step {step}, action {int(episode.actions[step])}": world}
@@ -57,7 +59,9 @@ def searched(mind: Imagination, planner: GraphSearch, codes: Tensor, world: Imag
         pen.circle(point, 4, EDGE)
     path = [points[node] for node in graph.path]
     last = graph.path[-1]
-    action = torch.tensor([[graph.journey.plan.get(graph.keys[last], graph.journey.last[1])]], device=codes.device)
+    action = torch.tensor(
+        [[graph.journey.plan.get(graph.keys[last], graph.journey.last[1])]], device=codes.device
+    )
     ending = mind.codes(mind.step(graph.states[last][None], action)[0]).flatten()
     spot = int((mind.encoder.cells.quiet[ending] == states).sum(0).argmin())
     path.append(((spot // height + 0.5) * tile, (spot % height + 0.5) * tile))

@@ -48,7 +48,9 @@ class Replay:
         laps = (oldest - oldest % self.capacity, self.count - self.count % self.capacity)
         cuts = {lap + offset for lap in laps for offset in range(0, self.capacity, PIECE)}
         pieces = {}
-        for start, stop in pairwise(sorted({oldest, self.count, *(c for c in cuts if oldest < c < self.count)})):
+        for start, stop in pairwise(
+            sorted({oldest, self.count, *(c for c in cuts if oldest < c < self.count)})
+        ):
             stretch = slice(start % self.capacity, start % self.capacity + stop - start)
             fields = zip(Transitions._fields, self.columns, strict=True)
             pieces[f"{start}-{stop}"] = {name: column[stretch] for name, column in fields}

@@ -66,6 +66,7 @@ class BottleneckSettings(BaseModel, frozen=True):
 class ModelSettings(BaseModel, frozen=True):
     bottleneck: BottleneckSettings
     encoder: Literal["shared", "own", "raw"]
+    overview: bool
     discrete: bool
     residual: bool
     dynamics_weight: Amount
@@ -91,6 +92,7 @@ class ExplorationSettings(BaseModel, frozen=True):
     policy: Literal["planner", "softmax", "curious"]
     temperature: Positive
     restlessness: Amount
+    pull: Amount
     epsilon_final: Share
     epsilon_share: Share
     epsilon_evaluation: Share
@@ -114,8 +116,9 @@ class SetSettings(BaseModel, frozen=True):
         width = (encoder.vector or encoder.features) + 8 * (layer.tail != "none")
         multiple = max(layer.heads, 1) * (2 if layer.relative else 1)
         faults = {
-            f"objects are {width} wide, and with this layer.heads that and 8 must be multiples of {multiple}": (
-                width % multiple or (model and (model.outcome_layers or model.predict_action) and 8 % multiple)
+            f"with this layer.heads, 8 and the objects' width ({width}) must be multiples of {multiple}": (
+                width % multiple
+                or (model and (model.outcome_layers or model.predict_action) and 8 % multiple)
             ),
             "capacity is less than exploration.explorers": self.capacity < self.exploration.explorers,
             "an agent needs a value network or a model": not (self.value or model),
@@ -129,11 +132,18 @@ class SetSettings(BaseModel, frozen=True):
             "exploration.policy=curious needs a model of cells": self.exploration.policy == "curious"
             and (not model or encoder.vector),
             "a bottleneck needs layer.heads": model and model.bottleneck.kind != "none" and not layer.heads,
-            "one vector has no cells, so it takes no bottleneck, discrete latents, imagined_starts or encoder "
-            "but the shared one": encoder.vector
+            "one vector has no cells, so it takes no bottleneck, discrete latents, imagined_starts or "
+            "encoder but the shared one": encoder.vector
             and model
-            and (model.bottleneck.kind != "none" or model.discrete or self.imagined_starts or model.encoder != "shared"),
-            "raw cells need encoder.features of 3 or more": model and model.encoder == "raw" and encoder.features < 3,
+            and (
+                model.bottleneck.kind != "none"
+                or model.discrete
+                or self.imagined_starts
+                or model.encoder != "shared"
+            ),
+            "raw cells need encoder.features of 3 or more": model
+            and model.encoder == "raw"
+            and encoder.features < 3,
         }
         if causes := [cause for cause, applies in faults.items() if applies]:
             raise ValueError("; ".join(causes))

@@ -27,7 +27,12 @@ class Neighbourhoods(nn.Module):
 
 class ValueNetwork(nn.Module):
     def __init__(
-        self, settings: ValueSettings, layer: LayerSettings, features: int, shape: tuple[int, ...], actions: int
+        self,
+        settings: ValueSettings,
+        layer: LayerSettings,
+        features: int,
+        shape: tuple[int, ...],
+        actions: int,
     ) -> None:
         super().__init__()
         self.atoms, self.pooling = settings.atoms, layer.pooling
@@ -39,7 +44,9 @@ class ValueNetwork(nn.Module):
         width = features + self.placing.width
         if settings.attention_layers and layer.heads and width % (layer.heads * (1 + layer.relative)):
             raise ValueError(f"agent.layer.heads does not divide the value network's objects, {width} wide")
-        self.layers = nn.ModuleList(Layer(width, layer, layer.depth) for _ in range(settings.attention_layers))
+        self.layers = nn.ModuleList(
+            Layer(width, layer, layer.depth) for _ in range(settings.attention_layers)
+        )
         self.widen = nn.Linear(width, settings.pooled_width)
         self.head = mlp(settings.pooled_width, HEAD_WIDTH, HEAD_WIDTH, actions * settings.atoms)
         last = self.head[-1]

@@ -5,7 +5,7 @@ from worldsweep.envs.base import NoSettings, Task
 from worldsweep.planners.base import Planner
 from worldsweep.planners.graph import GraphSearch
 from worldsweep.planners.softmax import Softmax, SoftmaxSettings
-from worldsweep.planners.tree import BestFirst, RandomSearch
+from worldsweep.planners.tree import BestFirst, RandomSearch, TreeSettings
 
 PLANNERS = {
     "none": Planner,
@@ -18,15 +18,22 @@ LACKS = {"values": "value network", "step": "model", "identify": "cells by which
 
 
 def check_planner(mind: Imagination, planner: Planner) -> None:
+    if isinstance(planner, BestFirst) and planner.settings.revisit < 1 and not mind.has_cells:
+        raise ValueError(f"it has no {LACKS['identify']}; the valid choice is planner.revisit=1")
     if missing := sorted(planner.needs - mind.abilities):
         valid = ", ".join(name for name, kind in PLANNERS.items() if kind.needs <= mind.abilities)
         raise ValueError(f"it has no {LACKS[missing[0]]}; valid choices of planner: {valid}")
 
 
+def is_unvarying(planner: Planner) -> bool:
+    """Whether the same state always gets the same action."""
+    return type(planner) is Planner or (type(planner) is BestFirst and planner.settings.revisit == 1)
+
+
 def paper_way(task: Task, planner: Planner) -> Planner:
-    """Out of distribution, the paper's figures search at random."""
+    """Out of distribution, the paper's figures search at random, and with no memory."""
     if task.shifted and type(planner) is BestFirst:
-        return RandomSearch(planner.settings, planner.actions)
+        return RandomSearch(TreeSettings(budget=planner.settings.budget), planner.actions)
     return planner
 
 

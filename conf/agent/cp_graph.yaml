@@ -27,4 +27,5 @@ agent:
   model:
     bottleneck:
       kind: picked
+    overview: true
     every: 1

@@ -11,4 +11,5 @@ defaults:
 agent:
   name: wm_cp
   model:
+    every: 1
     first_share: ${when:${recipe},paper,0.4,0.25}

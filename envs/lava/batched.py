@@ -62,7 +62,9 @@ class Lava(Environment):
     settings: LavaSettings
     seconds_per_step = 0.25
 
-    def __init__(self, settings: LavaSettings, rows: int, stream: tuple[int, int], device: torch.device) -> None:
+    def __init__(
+        self, settings: LavaSettings, rows: int, stream: tuple[int, int], device: torch.device
+    ) -> None:
         super().__init__(settings, rows, (int(stream[0]), int(stream[1])), torch.device("cpu"))
         self.numbers = np.zeros(rows, np.int64)  # of the episodes being played
         width, height = settings.shape
@@ -94,7 +96,9 @@ class Lava(Environment):
     def reset(self, which: Tensor | None = None) -> None:
         first = self.episodes_started
         super().reset(which)
-        self.numbers[slice(None) if which is None else which.numpy()] = np.arange(first, self.episodes_started)
+        self.numbers[slice(None) if which is None else which.numpy()] = np.arange(
+            first, self.episodes_started
+        )
 
     def transition(self, state: Tensor, action: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         following, reward, ends = self._advance(state, action, np.ones(len(state), bool))

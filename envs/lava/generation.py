@@ -43,7 +43,9 @@ def _below(random: Generator, count: int) -> int:
 
 
 @njit(cache=True)
-def _carve(random: Generator, grid: Grid, start: tuple[int, int], end: tuple[int, int], wander: float) -> None:
+def _carve(
+    random: Generator, grid: Grid, start: tuple[int, int], end: tuple[int, int], wander: float
+) -> None:
     (x, y), towards_x, towards_y, until_look = start, 0, 0, 0
     while (x, y) != end:
         if until_look == 0:

@@ -77,7 +77,7 @@ def advance(
 def _steps_to(grid: Grid, start: tuple[int, int], kind: int, moves: Moves) -> float:
     """The fewest actions from `start` to the object `kind`: shortest paths, one layer at a time."""
     steps = np.full((grid.shape[0], grid.shape[1], 4), -1)
-    queue = [(start[0], start[1], np.int64(grid[start[0], start[1], 2]))]
+    queue = [(start[0], start[1], 0 + int(grid[start[0], start[1], 2]))]  # which makes it 64 bits wide
     steps[queue[0]] = 0
     for here in queue:
         for move in moves:

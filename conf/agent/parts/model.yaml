@@ -13,6 +13,7 @@ agent:
       integration: mlp # of the slots; or linear
       guided: true # also train the selection to find the objects that change
     encoder: shared # with the value network; own; or raw, the cells' numbers
+    overview: false # tell every object which kinds of object there are
     discrete: true # predictions snap to the nearest kind of cell, and learn by cross-entropy instead of L2
     residual: true # predict the change of each object
     dynamics_weight: 1.0
@@ -20,7 +21,7 @@ agent:
     reward_atoms: 3
     predict_action: false
     batch_size: 32 # drawn by rarity and surprise; null shares the value network's batch
-    every: 2 # updates
+    every: 6 # updates
     first_share: 0 # of the steps: random ones that train the model and encoder alone, which then freeze
     optimiser:
       kind: soap

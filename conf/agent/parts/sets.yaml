@@ -4,18 +4,18 @@ defaults:
   - _self_
   - optional /recipe/sets@_global_: ${recipe}
 
-steps: 160000
+steps: 250000
 log_every: 100
 eval:
   episodes: 200
   validation_episodes: 20
-  every: 1000
+  every: 2000
 
 agent:
   _target_: worldsweep.agents.sets.agent.SetAgent
   discount: 0.9
   warm_up: 2000 # random steps before the first update
-  update_every: 32 # steps
+  update_every: 24 # steps
   capacity: 1000000 # of the replay, in steps
   imagined_starts: null # Dyna's: replay (with a random action), or scouts (extra explorers, not counted in steps)
   exploration:
@@ -23,6 +23,7 @@ agent:
     policy: softmax # over log Q. planner: as planner= says. curious: towards events that the model has rarely seen
     temperature: 0.1
     restlessness: 1.0 # off an action's logit, for each time it was taken in this state and episode
+    pull: 3.0 # of the kind of cell that has changed least often, on a curious explorer
     epsilon_final: 0.005
     epsilon_share: 0 # of the steps, over which ε falls from 1
     epsilon_evaluation: 0

@@ -6,9 +6,9 @@ defaults:
 
 agent:
   value:
-    local_layers: 6 # 3×3 convolutions, before any attention
-    local_width: 16
-    attention_layers: 0
+    local_layers: 4 # 3×3 convolutions, before any attention
+    local_width: 24
+    attention_layers: 1
     pooled_width: 32
     atoms: 2 # on [0, 1]
     start: 0.1 # Q before learning; 0.5 is no bias

@@ -7,4 +7,3 @@ steps: 10
 agent:
   name: scripted
   _target_: toys.Scripted
-  seed: ${seed}

@@ -1,0 +1,177 @@
+"""The right to write in a folder. It needs no file locks, which may not hold between a cluster's nodes.
+
+Attempts are numbered, and the highest holds the lease. Whatever an attempt writes starts on its desk and is
+renamed from there. The next attempt takes the desk away, so a process that was given up for dead can write
+nothing more, wherever it had stopped.
+"""
+
+import os
+import platform
+import shutil
+import threading
+import time
+import uuid
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+import psutil
+from pydantic import BaseModel
+
+ATTEMPTS, OWNER, DESK = ".attempts", "owner.json", "desk"
+JOB_VARIABLE = "WORLDSWEEP_JOB"  # set only inside the SLURM jobs that worldsweep submits
+SECONDS = 120.0
+
+RunningJobs = Collection[str] | None
+"""None is not knowing."""
+
+
+class Superseded(Exception):
+    """Another attempt has the folder now."""
+
+
+class Owner(BaseModel, frozen=True):
+    host: str
+    pid: int
+    born: float
+    job: str | None
+    restarts: int
+    seconds: float  # without a heartbeat, after which it is given up
+
+    @classmethod
+    def me(cls, seconds: float) -> "Owner":
+        return cls(
+            host=platform.node(),
+            pid=os.getpid(),
+            born=psutil.Process().create_time(),
+            job=os.environ.get(JOB_VARIABLE),
+            restarts=int(os.environ.get("SLURM_RESTART_COUNT", 0)),
+            seconds=seconds,
+        )
+
+    def process(self) -> psutil.Process | None:
+        """If it lives on this machine."""
+        with suppress(psutil.Error):
+            process = psutil.Process(self.pid)
+            same = self.host == platform.node() and abs(process.create_time() - self.born) < 2
+            return process if same and process.status() != psutil.STATUS_ZOMBIE else None
+        return None
+
+    def is_known_dead(self, running: RunningJobs) -> bool:
+        if self.host == platform.node():
+            return self.process() is None
+        if self.job and self.job == os.environ.get(JOB_VARIABLE):
+            return self.restarts < Owner.me(0).restarts
+        return self.job is not None and running is not None and self.job not in running
+
+
+def _latest(folder: Path) -> int:
+    try:
+        return max((int(name) for name in os.listdir(folder / ATTEMPTS) if name.isdigit()), default=0)  # noqa: PTH208
+    except FileNotFoundError:
+        return 0
+
+
+def _holder(attempt: Path, running: RunningJobs) -> Owner | None:
+    try:
+        (attempt / DESK).stat()
+        with (attempt / OWNER).open("rb") as file:  # opening makes NFS look again
+            owner, beat = Owner.model_validate_json(file.read()), os.fstat(file.fileno()).st_mtime
+    except (FileNotFoundError, ValueError):  # given back, or cut short by a crash
+        return None
+    return None if owner.is_known_dead(running) or time.time() - beat > owner.seconds else owner
+
+
+def holder(folder: Path, running: RunningJobs = None) -> Owner | None:
+    """Who has `folder` now. This writes nothing."""
+    return _holder(folder / ATTEMPTS / str(_latest(folder)), running)
+
+
+class Lease:
+    def __init__(self, folder: Path, number: int) -> None:
+        self.folder, self.number = folder, number
+        self.desk = folder / ATTEMPTS / str(number) / DESK
+
+    @classmethod
+    def take(cls, folder: Path, seconds: float = SECONDS, running: RunningJobs = None) -> "Lease | None":
+        """None if another process has it."""
+        attempts, latest = folder / ATTEMPTS, _latest(folder)
+        if _holder(attempts / str(latest), running):
+            return None
+        draft, lease = attempts / uuid.uuid4().hex, cls(folder, latest + 1)
+        try:
+            (draft / DESK).mkdir(parents=True)
+            (draft / OWNER).write_text(Owner.me(seconds).model_dump_json())
+            draft.rename(lease.desk.parent)  # which fails if another process got that number first
+        except OSError:
+            shutil.rmtree(draft, ignore_errors=True)
+            if _latest(folder) > latest:
+                return None
+            raise
+        for number in range(1, lease.number):
+            cls(folder, number).release()
+        return lease
+
+    def release(self) -> None:
+        with suppress(FileNotFoundError):
+            shutil.rmtree(self.desk.rename(self.desk.with_name("cleared")), ignore_errors=True)
+
+    def check(self) -> None:
+        if not self.desk.exists():
+            raise Superseded(f"another process has taken over {self.folder}")
+
+    def write(self, path: Path, content: bytes | memoryview) -> None:
+        """The file keeps its old content until the new is whole and on disk."""
+        self.start_file(path, content).close()
+
+    def start_file(self, path: Path, content: bytes | memoryview) -> BinaryIO:
+        """Like `write`, but the file stays open. An earlier attempt's handle no longer leads to it."""
+        draft = self.desk / path.name
+        try:
+            file = draft.open("wb")
+            try:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+                draft.replace(path)
+            except OSError:
+                draft.unlink(missing_ok=True)
+                file.close()
+                raise
+        except OSError as error:
+            self.check()
+            raise OSError(error.errno, error.strerror, str(path)) from None
+        return file
+
+    def remove(self, path: Path) -> None:
+        try:
+            path.rename(self.desk / path.name).unlink()
+        except FileNotFoundError:
+            self.check()
+
+
+@contextmanager
+def leased(
+    folder: Path, patience: float = 0, seconds: float = SECONDS, running: RunningJobs = None
+) -> Iterator[Lease | None]:
+    """Hold the lease, with a heartbeat. Gives None if another process still has it after `patience`."""
+    deadline = time.monotonic() + patience
+    while not (lease := Lease.take(folder, seconds, running)) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    if not lease:
+        yield None
+        return
+    over, owner = threading.Event(), lease.desk.with_name(OWNER)
+
+    def beat() -> None:
+        while not over.wait(seconds / 8):
+            with suppress(OSError):  # the next write reports it
+                os.utime(owner)
+
+    threading.Thread(target=beat, daemon=True).start()
+    try:
+        yield lease
+    finally:
+        over.set()
+        lease.release()

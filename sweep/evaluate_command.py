@@ -1,0 +1,27 @@
+"""`worldsweep evaluate`."""
+
+import argparse
+from pathlib import Path
+
+from worldsweep.sweep import app
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser(
+        "worldsweep evaluate",
+        usage="%(prog)s FOLDER... eval.KEY=VALUE[,VALUE...]... [cluster=slurm ...]",
+        description="Score finished runs again, without training. Results go in each run's evaluations/.",
+        epilog="Examples: eval.planner=graph, eval.planner.budget=5,50, eval.env.size=16, "
+        "eval.env.difficulty=0.65, eval.seed=1 eval.episodes=500, eval.tasks=[ood_0.35]",
+    )
+    parser.add_argument(
+        "words", nargs="+", metavar="FOLDER", help="a study, a condition or a run; or a setting"
+    )
+    parser.add_argument("--config-dir", help="where your own planner or cluster configs are")
+    options = parser.parse_intermixed_args(arguments)
+    paths = [word for word in options.words if "=" not in word or Path(word).is_dir()]
+    if not paths:
+        parser.error("name the study whose runs to evaluate")
+    flags = ["--multirun", *(["--config-dir", options.config_dir] if options.config_dir else [])]
+    folders = f"hydra.launcher.evaluate=[{','.join(map(app.quoted, paths))}]"
+    app.main([*flags, folders, *(word for word in options.words if word not in paths)])

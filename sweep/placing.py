@@ -1,0 +1,96 @@
+"""From requests to jobs. Whatever is refused is refused before a run's folder is touched."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from worldsweep.runner.config import RunConfig, UserError, condition_of, differing, flatten
+from worldsweep.runner.fingerprint import Fingerprint
+from worldsweep.runner.folder import RunFolder
+from worldsweep.runner.job import Job
+from worldsweep.runner.provenance import describe_sweep
+from worldsweep.sweep.conditions import Conditions
+from worldsweep.sweep.plan import Check, Checked, Plan
+from worldsweep.sweep.requests import Request
+from worldsweep.sweep.study import StoredRun, set_aside, stored_runs, with_stored_settings
+from worldsweep.sweep.survey import Survey
+
+
+class Placing:
+    """The constructor checks the requests, and `plan` is called while their `studies` are locked."""
+
+    def __init__(self, requests: list[Request], check: Check) -> None:
+        self.check = check
+        self.requests: dict[Path, list[Request]] = {}
+        for request in requests:
+            config = check(request.config).config
+            study = Path(config.root).expanduser().resolve() / config.study
+            self.requests.setdefault(study, []).append(replace(request, config=config))
+        self.studies = sorted(self.requests)
+        self.jobs: dict[RunFolder, tuple[Job, Checked]] = {}
+        self.refusals: list[str] = []
+        self.notices: list[str] = []
+        self.outdated: dict[Path, list[RunFolder]] = {}
+        self.provenance = describe_sweep()
+
+    def plan(self) -> Plan:
+        surveys = {study: Survey(study) for study in self.studies}
+        for study in self.studies:
+            self._place(study, surveys[study])
+        if self.refusals:
+            raise UserError(
+                "\n".join(self.refusals) + "\nAdd code=accept to go on with the stored settings and today's "
+                "code, or code=redo to set those runs aside and make them again."
+            )
+        plan = Plan(notices=self.notices)
+        for study, runs in self.outdated.items():
+            plan.notices.append(set_aside(study, runs, surveys[study]))
+        for folder, (job, checked) in self.jobs.items():
+            plan.add(job, checked, surveys[folder.study])
+        return plan
+
+    def _place(self, study: Path, survey: Survey) -> None:
+        stored, requests = stored_runs(study, survey), self.requests[study]
+        conditions = Conditions({name: condition_of(runs[0].config) for name, runs in stored.items()})
+        reviewed = set()
+        for request, name in zip(requests, conditions.name_all(requests), strict=True):
+            checked = self.check(request.config)
+            if name in stored and name not in reviewed:
+                reviewed.add(name)
+                self._review(study, stored[name], checked.config, checked.code)
+            if name in stored and checked.config.code == "accept":
+                checked = self.check(with_stored_settings(checked.config, stored[name][0]))
+            config = checked.config
+            folder = RunFolder(study / name / f"seed{config.seed}")
+            job = Job(
+                config, folder, checked.code, checked.gpus, {"command": request.overrides} | self.provenance
+            )
+            first = self.jobs.setdefault(folder, (job, checked))[0].config
+            if first != config:
+                keys = differing(dict(flatten(first.model_dump())), dict(flatten(config.model_dump())))
+                raise UserError(
+                    f"two runs of this sweep differ only in {', '.join(keys) or 'eval'}, which is no part "
+                    f"of a condition, so both would be {folder.name}. Run them in different studies"
+                )
+
+    def _review(self, study: Path, runs: list[StoredRun], config: RunConfig, code: Fingerprint) -> None:
+        """Act on `code=` if the code or a default has changed since a condition's stored `runs`."""
+        name = runs[0].folder.path.parent.name
+        changes = {run.folder: found for run in runs if (found := run.changes(config, code))}
+        listing = "".join(f"\n  - {change}" for change in sorted(set().union(*changes.values())))
+        if changes and config.code == "same":
+            self.refusals.append(f"since {len(changes)} stored run(s) of {name}, this has changed:{listing}")
+        elif changes and config.code == "accept":
+            self.notices.append(f"{name} goes on with its stored settings, in spite of:{listing}")
+        elif changes:
+            self.outdated.setdefault(study, []).extend(changes)
+        scoring = config.eval.model_dump(exclude={"every", "validation_episodes"})
+        if other := {
+            f"eval.{key}={run.config['eval'][key]}"
+            for run in runs
+            if run.status.finished and run.folder not in self.outdated.get(study, [])
+            for key in differing(run.config["eval"], scoring)
+        }:
+            self.notices.append(
+                f"Finished runs of {name} keep the scores that they got with {', '.join(sorted(other))}. "
+                "To score them otherwise, use worldsweep evaluate."
+            )
