@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 from pydantic import (
     AfterValidator,
@@ -166,7 +166,9 @@ def _explain(model: Any, fault: ErrorDetails, prefix: str) -> str:
     key = ".".join(str(part) for part in (prefix, *fault["loc"]) if part != "")
     if fault["type"] == "extra_forbidden":
         for part in fault["loc"][:-1]:
-            model = model.model_fields[part].annotation
+            if isinstance(part, str):  # and not a place in a list
+                model = model.model_fields[part].annotation
+            model = next((kind for kind in get_args(model) if hasattr(kind, "model_fields")), model)
         return unknown("key", key, list(model.model_fields))
     if fault["type"] == "missing":
         return f"{key} is missing"

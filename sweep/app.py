@@ -21,7 +21,8 @@ from worldsweep.sweep.requests import Requests
 
 def main(arguments: list[str]) -> None:
     register()
-    sys.argv[1:] = map(_as_meant, arguments)
+    sweeping = any(each in ("-m", "--multirun") or each.startswith("experiment=") for each in arguments)
+    sys.argv[1:] = (_as_meant(argument, sweeping) for argument in arguments)
     sys.path.append(str(Path.cwd()))  # so that a user's _target_ is found however the program is started
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra raises, instead of printing a traceback
     try:
@@ -44,7 +45,7 @@ def quoted(text: str) -> str:
     return QuotedString(text, Quote.single).with_quotes()
 
 
-def _as_meant(argument: str) -> str:
+def _as_meant(argument: str, sweeping: bool) -> str:
     """Spare the user some of Hydra's rules."""
     if argument.startswith("eval.planner="):
         return (
@@ -54,6 +55,9 @@ def _as_meant(argument: str) -> str:
         )
     if argument.startswith(("eval.planner.", "eval.env.", "cluster.sbatch.")):
         return f"++{argument}"  # these keys do not exist until they are set
+    if sweeping and re.match(r"(agent|env|augment|planner)\.", argument):
+        # Hydra first composes a sweep without its swept groups, and so with the default agent's keys.
+        return f"++{argument}"
     if match := re.fullmatch(r"""(study|root)=((?!['"])[^$,]*)""", argument):
         # A path is text. Hydra would read 2027_01 as the number 202701, and refuse an umlaut.
         return f"{match[1]}={quoted(match[2])}"

@@ -82,6 +82,8 @@ class Survey:
             owner = holder(folder.path, self.running)
         claims = self.claims.get(folder.name, [])
         future = [claim for claim in claims if self._has_future(*claim)]
+        if status.state != "queued" and status.provenance:  # no launch has claimed it since its last attempt
+            claims = [claim for claim in claims if claim[1] == status.provenance[-1].get("job")]
         sweep, job = next(iter(future or claims), (None, None))
         finding = Finding(folder, status, status.state, status.error, job, folder.log)
         if status.finished or status.state == "failed":

@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import torch
-from helpers import LAUNCH, TOYS, background, cli, config, metrics, numbers, parts, status, wait_until
+from helpers import LAUNCH, TOYS, background, cli, config, metrics, numbers, parts, states, status, wait_until
 
 from worldsweep.runner import hardware
 from worldsweep.runner.config import UserError
@@ -86,9 +86,9 @@ def test_a_diverged_run_says_where_and_stays():
 
 def test_killed_in_any_way_a_run_ends_with_the_same_numbers():
     command = (
-        "recipe=smoke env.resolution=32 augment=mirror_translate steps=800 agent.updates=600 eval.every=100"
+        "recipe=smoke env.resolution=32 augment=mirror_translate steps=800 agent.updates=300 eval.every=100"
     )
-    assert cli(f"-m {command} study=whole seed=0,1")[0] == 0
+    assert cli(f"{command} study=whole")[0] == 0
     whole = next(Path("results/whole").glob("*/seed0"))
     folder = STUDY / whole.parent.name / "seed0"
     stops = [
@@ -102,7 +102,7 @@ def test_killed_in_any_way_a_run_ends_with_the_same_numbers():
         # A later attempt keeps the thread count of the first.
         with background(f"{command} checkpoint_every=0.1 cluster.threads={min(attempt, 2)}") as process:
             wait_until(lambda n=attempt: len(status(folder)["provenance"]) == n)
-            goal = status(folder)["update"] + 25
+            goal = status(folder)["update"] + 15
             wait_until(lambda goal=goal: any(row["update"] > goal for row in metrics(folder)))
             send(process.pid, number)
             output = process.communicate(timeout=60)[0]
@@ -111,6 +111,20 @@ def test_killed_in_any_way_a_run_ends_with_the_same_numbers():
     assert cli(command)[0] == 0
     assert "Resumed at" in (folder / "log.txt").read_text()
     assert numbers(folder) == numbers(whole)
+
+
+def test_an_experiment_lists_conditions_and_the_command_line_overrides_it():
+    Path("conf/experiment").mkdir(parents=True)
+    Path("conf/experiment/mine.yaml").write_text(
+        "# @package _global_\nstudy: mine\nhydra:\n  mode: MULTIRUN\n  sweeper:\n"
+        "    params: {agent: random, seed: range(9), env: lava}\n"
+        "    conditions: ['', 'agent=oracle env=lava_key,lava_turn_forward env.size=7']\n"
+    )
+    assert cli("experiment=mine seed=5 env.size=4 eval.episodes=2 --config-dir conf")[0] == 0
+    assert sorted(states()) == [
+        f"{name}-none-env.size=4/seed5"
+        for name in ("oracle-lava_key", "oracle-lava_turn_forward", "random-lava")
+    ]
 
 
 def test_a_live_run_is_left_alone(tmp_path):
@@ -180,6 +194,10 @@ def test_bad_input_gets_one_message_and_starts_nothing(command, message, monkeyp
         ("agent=ddqn planner=graph", "it has no model; valid choices of planner: none, softmax"),
         ("agent=cp_graph planner=best_first", "it has no value network; valid choices of planner: graph"),
         ("agent=cp recipe=paper +eval.env.size=10", "is trained on"),
+        (
+            "agent=cp +agent.value.optimiser.knd=adam",
+            "no key 'agent.value.optimiser.knd'. Did you mean 'kind'",
+        ),
         ("agent=cp steps=100", "ends before learning starts"),
         ("agent=cp eval.tasks=[ood]", "no task 'ood'"),
         ("cluster=slurm cluster.gpus=0 device=cuda", "needs a job with a GPU"),

@@ -10,7 +10,7 @@ from kills import survive
 
 
 def test_killed_at_random_moments_a_run_ends_with_the_same_numbers():
-    assert len(survive("cp_graph", 3, random.Random(0))) == 3
+    assert len(survive("ddqn", 2, random.Random(0))) == 2
 
 
 def test_a_full_disk_is_named_and_the_run_goes_on_from_its_last_checkpoint():

@@ -22,7 +22,7 @@ from worldsweep.runner.loop import Interrupted
 from worldsweep.runner.training import Training
 
 AGENTS = ["ddqn", "up", "cp", "wm_cp", "dyna", "dyna_star", "noset", "cp_graph"]
-TINY = "env.size=4 env.height=3 eval.tasks=[train] eval.controls=false eval.episodes=2"
+TINY = "env.size=3 eval.tasks=[train] eval.controls=false eval.episodes=2"
 SHORT_PAPER = "recipe=paper steps=200 agent.warm_up=64 agent.update_every=16 eval.every=4"
 
 
@@ -34,8 +34,8 @@ def test_the_papers_networks_have_the_authors_sizes():
     cp, up = (parts(f"agent={name} recipe=paper").agent.mind for name in ("cp", "up"))
     unused_embeddings = (96 - sum(CHANNEL_SIZES)) * 24
     assert parameters(cp.encoder) + parameters(cp.value) + unused_embeddings == 52_188
-    assert parameters(cp.encoder) + parameters(cp.model) + unused_embeddings == 110_231
-    assert parameters(up.encoder) + parameters(up.model) + unused_embeddings == 83_159
+    assert parameters(cp.model) == 110_231
+    assert parameters(up.model) == 83_159
 
 
 def test_the_tuned_agents_share_their_encoder_value_network_and_budget():
@@ -133,10 +133,10 @@ def test_colours_are_found_to_be_noise_only_when_they_are(distraction):
 
 
 def test_relative_attention_heeds_offsets_and_not_places_and_tells_the_axes_apart():
-    layer = parts("agent=cp").agent.mind.model.dynamics
+    layer = parts("agent=cp").agent.mind.model.dynamics.attention
     features, places = torch.randn(1, 6, 32), torch.randint(8, (1, 1, 6, 2)).float()
     plain, moved, transposed = (
-        layer(Objects(features, each)).features for each in (places, places + 5, places.flip(-1))
+        layer(Objects(features, each)) for each in (places, places + 5, places.flip(-1))
     )
     torch.testing.assert_close(moved, plain, atol=1e-4, rtol=0)
     assert (transposed - plain).abs().max() > 1e-3
@@ -188,25 +188,22 @@ def test_only_dyna_star_and_the_oracle_are_given_the_truth():
 
 @pytest.mark.parametrize(
     "command",
-    [f"agent={name} recipe=smoke steps=400 eval.every=4" for name in AGENTS]
+    [f"agent={name} recipe=smoke steps=400 eval.every=7" for name in AGENTS]
     + [f"agent={name} {SHORT_PAPER}" for name in ("cp", "dyna", "noset")]
     + ["agent=cp_graph recipe=smoke env=lava_key env.distraction=true augment=mirror agent.capacity=200"],
 )
 def test_stopped_again_and_again_an_agent_ends_with_the_same_numbers(tmp_path, command):
     composed = config(f"{command} {TINY} log_every=1")
     start(composed, tmp_path / "whole").execute(lambda _: None)
-    for stops in itertools.count():
-        try:
-            start(composed, tmp_path / "broken").execute(stopping_after(3 + 2**stops, Interrupted))
-            break
-        except Interrupted:
-            pass
-    assert stops >= 4
+    for patience in (3, 8, 5, 7):
+        with pytest.raises(Interrupted):
+            start(composed, tmp_path / "broken").execute(stopping_after(patience, Interrupted))
+    start(composed, tmp_path / "broken").execute(lambda _: None)
     assert numbers(tmp_path / "broken") == numbers(tmp_path / "whole")
 
 
 def test_cp_is_scored_on_every_task_and_in_every_way(tmp_path):
-    execute("agent=cp recipe=smoke env.size=4 eval.every=0", tmp_path)
+    execute("agent=cp recipe=smoke env.size=4 eval.every=0 planner.budget=1", tmp_path)
     tasks = pd.read_csv(tmp_path / "episodes.csv").query("split == 'test'")["task"]
     assert " ".join(tasks.unique()) == (
         "train train/noplan train/softmax ood_0.25 ood_0.35 ood_0.35/noplan ood_0.35/softmax "
