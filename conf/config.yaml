@@ -23,7 +23,8 @@ log_every: 50 # updates
 checkpoint_every: 30 # seconds
 
 eval:
-  episodes: 50 # test episodes, played once when training ends
+  # Test episodes for each task, played once when training ends.
+  episodes: ${when:${oc.select:env.name,none},[lava,lava_turn_forward,lava_key],200,${when:${recipe},paper,20,50}}
   validation_episodes: 5
   every: 0 # updates between validations; 0 validates only at the end
   seed: 0

@@ -179,6 +179,11 @@ def test_wm_cp_trains_its_model_and_then_only_its_values():
     assert [stage for stage, _ in itertools.groupby(moved)] == [[True, True, False], [False, False, True]]
 
 
+@pytest.mark.parametrize("command", ["agent=cp", "agent=cp recipe=paper", "agent=random env=lava_key"])
+def test_lava_scores_come_from_200_worlds(command):
+    assert config(command).eval.episodes == 200
+
+
 def test_only_dyna_star_and_the_oracle_are_given_the_truth():
     told = [
         name for name in [*AGENTS, "random", "oracle"] if parts(f"agent={name} env=lava").agent.context.truth

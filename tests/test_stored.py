@@ -6,9 +6,11 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import torch
-from helpers import TESTS, cli, metrics, status
+from helpers import TESTS, cli, metrics, requests, status
 
 from worldsweep.analysis import read
+from worldsweep.sweep.evaluations import Evaluations
+from worldsweep.sweep.preflight import check
 
 COMMAND = (
     "-m study=format1 root=. recipe=smoke env.resolution=16 agent.updates=40 agent.vision.embedding=4 "
@@ -32,3 +34,21 @@ def test_a_format_1_study_reports_and_resumes():
     assert pd.read_csv(stopped / "episodes.csv")["update"].unique().tolist() == [10, 20, 30, 40]
     assert cli("evaluate format1 eval.seed=1 code=accept")[0] == 0
     assert set(read(["format1"]).scores["task"]) == {"train", "train/seed=1"}
+
+
+LAVA = (
+    "-m study=format1_lava root=. agent=cp recipe=smoke env.size=3 steps=600 agent.update_every=12 "
+    "agent.exploration.explorers=2 agent.encoder.features=8 agent.layer.hidden=4 agent.value.local_width=8 "
+    "agent.value.local_layers=1 agent.value.optimiser.kind=adam agent.model.optimiser.kind=adam "
+    "agent.model.every=2 eval.tasks=[train] eval.controls=false eval.every=0 seed=0,1"
+)
+
+
+def test_a_format_1_lava_study_reports_resumes_and_can_be_evaluated():
+    study = shutil.copytree(TESTS / "stored" / "format1_lava", Path("format1_lava"))
+    assert read([study]).scores["task"].tolist() == ["train", "train/seed=1"]
+    assert len(Evaluations([study], requests("eval.seed=2 code=accept"), check).jobs) == 1
+    assert cli(LAVA, "code=accept")[0] == 0
+    (stopped,) = study.glob("*/seed1")
+    assert "Resumed at" in (stopped / "log.txt").read_text()
+    assert [row["update"] for row in metrics(stopped) if "loss/td" in row] == [*range(4, 39, 4), 39]

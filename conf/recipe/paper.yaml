@@ -1,5 +1,3 @@
 # @package _global_
 # As published.
 recipe: paper
-eval:
-  episodes: 20

@@ -7,7 +7,6 @@ defaults:
 steps: 250000
 log_every: 100
 eval:
-  episodes: 200
   validation_episodes: 20
   every: 2000
 
