@@ -23,5 +23,6 @@ agent:
     bottleneck:
       kind: none
     discrete: false
+    every: 1
     outcome_layers: 0
     predict_action: false

@@ -7,6 +7,7 @@ hydra:
   sweeper:
     params:
       agent: cp_graph
+      steps: 20000,10000
       seed: range(3)
       eval.tasks: "[train,ood_0.35,ood_0.55]"
       eval.episodes: 100
