@@ -4,7 +4,6 @@ import ast
 import hashlib
 import importlib.machinery
 import importlib.util
-import site
 import sys
 from collections.abc import Iterable, Iterator
 from functools import cache
@@ -30,7 +29,6 @@ def fingerprint(modules: Iterable[str]) -> Fingerprint:
     """Hash `modules`, the training loop, and all that they import, short of other people's libraries."""
     waiting = [LOOP, *modules]
     own_packages = {name.partition(".")[0] for name in waiting}
-    libraries = [Path(folder) for folder in (*site.getsitepackages(), site.getusersitepackages())]
     hashes: dict[str, str] = {}
     seen: set[str] = set()
     while waiting:
@@ -44,11 +42,22 @@ def fingerprint(modules: Iterable[str]) -> Fingerprint:
         if spec is None or not (spec.origin or "").endswith(".py"):
             continue
         path = Path(str(spec.origin))
-        if package in own_packages or not any(path.is_relative_to(folder) for folder in libraries):
+        if package in own_packages or not is_installed(package, path):
             hashes[name], imports = _read(path, spec.parent or "")
             waiting += imports
     hashes = dict(sorted(hashes.items()))
     return Fingerprint(hash=_digest(repr(hashes)), modules=hashes)
+
+
+def is_installed(package: str, path: Path) -> bool:
+    """In any environment, since a cluster's modules put theirs on PYTHONPATH; or by `pip --target`."""
+    if {"site-packages", "dist-packages"} & set(path.parts):
+        return True
+    return any(
+        any(part.parent.glob(f"{package}-*.dist-info"))
+        for part in (path, *path.parents)
+        if part.stem == package
+    )
 
 
 def locate(name: str) -> importlib.machinery.ModuleSpec | None:

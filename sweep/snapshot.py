@@ -2,9 +2,10 @@
 
 import importlib.util
 import shutil
-import site
 from collections.abc import Iterable
 from pathlib import Path
+
+from worldsweep.runner.fingerprint import is_installed
 
 PACKAGES = ("agents", "augment", "envs", "planners", "runner", "sweep")
 LARGE = 10 << 20  # bytes: such a file is data, and is linked to
@@ -33,8 +34,7 @@ def _copy(name: str, destination: Path) -> None:
         ]
 
     for source in map(Path, spec.submodule_search_locations or [str(spec.origin)]):
-        installed = any(map(source.is_relative_to, [*site.getsitepackages(), site.getusersitepackages()]))
-        if installed and not name.startswith("worldsweep."):
+        if is_installed(name, source) and not name.startswith("worldsweep."):
             continue  # it may not work elsewhere. The job checks its hash
         if source.is_file():
             shutil.copy2(source, target.with_suffix(source.suffix))

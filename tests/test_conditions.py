@@ -208,6 +208,17 @@ def test_an_unreadable_status_stops_the_sweep(lab, text, cause):
         lab.plan("")
 
 
+@pytest.mark.parametrize("home", ["modules/lib/site-packages", "target"])
+def test_a_library_from_outside_the_environment_is_not_the_users_code(tmp_path, monkeypatch, home):
+    (tmp_path / home / "borrowed").mkdir(parents=True)
+    (tmp_path / home / "borrowed/__init__.py").touch()
+    (tmp_path / "target/borrowed-1.0.dist-info").mkdir(parents=True)
+    (tmp_path / "borrower.py").write_text("import borrowed\n")
+    for folder in (tmp_path, tmp_path / home):
+        monkeypatch.syspath_prepend(folder)
+    assert {"borrower", "borrowed"} & fingerprint.fingerprint(["borrower"]).modules.keys() == {"borrower"}
+
+
 def test_the_hash_covers_what_a_run_uses_and_no_more():
     planet, oracle = (
         check(request.config)[1].modules for request in requests("agent=planet", "agent=oracle")

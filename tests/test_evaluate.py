@@ -26,7 +26,7 @@ def episodes(folder):
 
 def test_trained_agents_are_scored_again_beside_their_first_scores():
     assert (
-        cli("-m agent=cp,ddqn recipe=smoke env.size=4 eval.tasks=[train,ood_0.35] eval.controls=false")[0]
+        cli("-m agent=cp,ddqn recipe=smoke env.size=3 eval.tasks=[train,ood_0.35] eval.controls=false")[0]
         == 0
     )
     cp, ddqn = sorted(STUDY.glob("*/seed0"))

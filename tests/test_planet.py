@@ -106,7 +106,7 @@ def test_hafners_loop_alternates_and_the_thesis_gathers_first():
 
 def test_noisy_actions_stay_in_bounds_and_a_learner_sees_only_frames():
     agent = parts("recipe=smoke env.resolution=32 agent.action_noise=100").agent
-    assert agent.context.true_dynamics is None
+    assert agent.context.truth is None
     agent.steps_stored = 200
     actions = torch.cat([agent.explore(chunks(32).frames[0, :1], torch.tensor([False])) for _ in range(20)])
     assert (actions.min(), actions.max()) == (-2, 2)
