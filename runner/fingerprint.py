@@ -18,10 +18,12 @@ class Fingerprint(BaseModel, frozen=True):
     hash: str
     modules: dict[str, str]
 
-    def changes_since(self, old: "Fingerprint") -> list[str]:
+    def changes_since(self, *earlier: "Fingerprint") -> list[str]:
         """A module that only one has was imported by one that changed, or is named by a setting."""
         return sorted(
-            name for name, digest in self.modules.items() if old.modules.get(name, digest) != digest
+            name
+            for name, digest in self.modules.items()
+            if any(old.modules.get(name, digest) != digest for old in earlier)
         )
 
 
@@ -38,7 +40,7 @@ def fingerprint(modules: Iterable[str]) -> Fingerprint:
             continue
         seen.add(name)
         waiting.append(name.rpartition(".")[0])
-        spec = locate(name)
+        spec = _locate(name)
         if spec is None or not (spec.origin or "").endswith(".py"):
             continue
         path = Path(str(spec.origin))
@@ -60,14 +62,14 @@ def is_installed(package: str, path: Path) -> bool:
     )
 
 
-def locate(name: str) -> importlib.machinery.ModuleSpec | None:
+def _locate(name: str) -> importlib.machinery.ModuleSpec | None:
     """Where a module is. Unlike importlib.util.find_spec, this imports no package on the way."""
     if name in sys.modules:
         return getattr(sys.modules[name], "__spec__", None)
     parent = name.rpartition(".")[0]
     if not parent:
         return importlib.util.find_spec(name)
-    spec = locate(parent)
+    spec = _locate(parent)
     if spec is None or spec.submodule_search_locations is None:
         return None
     # By its last name alone, since a namespace package's spec would look for its parent in sys.modules.

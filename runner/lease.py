@@ -94,10 +94,10 @@ class Lease:
         self.desk = folder / ATTEMPTS / str(number) / DESK
 
     @classmethod
-    def take(cls, folder: Path, seconds: float = SECONDS, running: RunningJobs = None) -> "Lease | None":
+    def take(cls, folder: Path, seconds: float = SECONDS) -> "Lease | None":
         """None if another process has it."""
         attempts, latest = folder / ATTEMPTS, _latest(folder)
-        if _holder(attempts / str(latest), running):
+        if _holder(attempts / str(latest), None):
             return None
         draft, lease = attempts / uuid.uuid4().hex, cls(folder, latest + 1)
         try:
@@ -152,12 +152,10 @@ class Lease:
 
 
 @contextmanager
-def leased(
-    folder: Path, patience: float = 0, seconds: float = SECONDS, running: RunningJobs = None
-) -> Iterator[Lease | None]:
+def leased(folder: Path, patience: float = 0, seconds: float = SECONDS) -> Iterator[Lease | None]:
     """Hold the lease, with a heartbeat. Gives None if another process still has it after `patience`."""
     deadline = time.monotonic() + patience
-    while not (lease := Lease.take(folder, seconds, running)) and time.monotonic() < deadline:
+    while not (lease := Lease.take(folder, seconds)) and time.monotonic() < deadline:
         time.sleep(0.1)
     if not lease:
         yield None

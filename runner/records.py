@@ -45,10 +45,6 @@ class Records:
             os.fsync(file.fileno())
         return {name: file.tell() for name, file in self.files.items()}
 
-    def close(self) -> None:
-        for file in self.files.values():
-            file.close()
-
     def _append(self, name: str, text: str) -> None:
         self.lease.check()
         self.files[name].write(text.encode())

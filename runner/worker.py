@@ -95,7 +95,7 @@ class Attempt:
         if folder.has_checkpoint():
             # The sweep checked this too, but another may have used the folder while this run waited.
             if differing(condition_of(folder.read_config()), condition_of(config.model_dump())) or (
-                config.code != "accept" and any(map(job.code.changes_since, self.status.code))
+                config.code != "accept" and job.code.changes_since(*self.status.code)
             ):
                 raise UserError("another sweep began this run meanwhile, with other code or settings")
         else:

@@ -42,9 +42,7 @@ class Evaluations:
                 except UserError as error:
                     refusals[run.path.parent] = str(error)
                     continue
-                modules = sorted(
-                    {module for old in runs[run].code for module in checked.code.changes_since(old)}
-                )
+                modules = checked.code.changes_since(*runs[run].code)
                 if modules and request.config.code == "same":
                     raise UserError(
                         f"since {run.name} was trained, the code of {', '.join(modules)} has changed. "
@@ -102,4 +100,4 @@ def _evaluation_config(stored: dict[str, Any], asked: RunConfig, changes: dict[s
 
 
 def _is_outdated(job: Job) -> bool:
-    return any(job.code.changes_since(old) for old in job.folder.read_status().code)
+    return bool(job.code.changes_since(*job.folder.read_status().code))

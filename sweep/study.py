@@ -24,9 +24,9 @@ class StoredRun:
     def changes(self, config: RunConfig, code: Fingerprint) -> list[str]:
         """How `config` and `code` differ from what made this run."""
         then, now = condition_of(self.config), condition_of(config.model_dump())
-        modules = {module for old in self.status.code for module in code.changes_since(old)}
+        modules = code.changes_since(*self.status.code)
         settings = [f"{key} was {then[key]} and is now {now[key]}" for key in differing(then, now)]
-        return settings + [f"the code of {module}" for module in sorted(modules)]
+        return settings + [f"the code of {module}" for module in modules]
 
 
 def stored_runs(study: Path, survey: Survey) -> dict[str, list[StoredRun]]:

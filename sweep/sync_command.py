@@ -41,7 +41,7 @@ def main(arguments: list[str]) -> None:
 
 def _sync(study: Path, runs: dict[RunFolder, WandbConfig]) -> None:
     from worldsweep.sweep.copying import dashboard
-    from worldsweep.sweep.copying.runs import copying
+    from worldsweep.sweep.copying.runs import copying, whole_lines
 
     entity, keys, fixed_data = None, set[str](), False
     for folder, settings in runs.items():
@@ -52,10 +52,9 @@ def _sync(study: Path, runs: dict[RunFolder, WandbConfig]) -> None:
         print(
             f"{folder.name}: " + (f"W&B has its {copy.sent} row(s)" if copy else "its sweep is uploading it")
         )
-        if (metrics := folder.path / "metrics.jsonl").exists():
-            rows = [json.loads(line) for line in metrics.read_bytes().split(b"\n")[:-1]]
-            keys.update(*rows)
-            fixed_data |= len({row["step"] for row in rows}) == 1 < len({row["update"] for row in rows})
+        rows = [json.loads(line) for line in whole_lines(folder)]
+        keys.update(*rows)
+        fixed_data |= len({row["step"] for row in rows}) == 1 < len({row["update"] for row in rows})
     if dashboard.attach_tables(study, settings):
         print(f"The report's tables are in the run {study.name}/report.")
     if entity := entity or settings.entity:

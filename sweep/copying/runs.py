@@ -76,7 +76,7 @@ class Copy:
         status = self.folder.read_status()  # first, so that the file has at least the rows that it counts
         if id_of(self.folder, status) != self.run.id:
             return  # it has been started afresh, as another run
-        lines = _whole_lines(self.folder)
+        lines = whole_lines(self.folder)
         final = len(lines) if status.finished else min(status.saved_rows, len(lines))
         while self.sent < final:
             pictures = self._pictures() if status.finished and self.sent == final - 1 else {}
@@ -100,12 +100,12 @@ class Copy:
             f"{EVALUATIONS}/{each.path.name}/{key.removeprefix('test/')}": value
             for each in self.folder.evaluations()
             if each.read_status().state == "done"
-            for key, value in json.loads(_whole_lines(each)[-1]).items()
+            for key, value in json.loads(whole_lines(each)[-1]).items()
             if key.startswith("test/")
         }
 
 
-def _whole_lines(folder: RunFolder) -> list[bytes]:
+def whole_lines(folder: RunFolder) -> list[bytes]:
     path = folder.path / "metrics.jsonl"
     return path.read_bytes().split(b"\n")[:-1] if path.exists() else []
 
