@@ -164,7 +164,8 @@ def leased(folder: Path, patience: float = 0, seconds: float = SECONDS) -> Itera
 
     def beat() -> None:
         while not over.wait(seconds / 8):
-            with suppress(OSError):  # the next write reports it
+            with suppress(OSError, Superseded):  # the next write reports it
+                lease.check()
                 os.utime(owner)
 
     threading.Thread(target=beat, daemon=True).start()
