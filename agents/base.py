@@ -4,23 +4,30 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, ParamSpec, TypeVar
 
 import torch
 from PIL.Image import Image
 from pydantic import BaseModel
 from torch import Tensor
 
+from worldsweep.agents.fast.lanes import in_pieces
+from worldsweep.agents.fast.recording import Recorded
 from worldsweep.augment.base import Augmentation
 from worldsweep.envs.base import Environment, EnvSpec, Outcome, Task
 from worldsweep.planners.base import Planner
 
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 Transition = Callable[[Tensor, Tensor], tuple[Tensor, Tensor, Tensor]]
 Policy = Callable[[Tensor, Tensor], Tensor]
 """From observations [rows, ...] to actions [rows, ...], for one episode in each row. It may remember.
 
 The second argument [rows] marks the episodes that are still going. The others' actions are ignored.
 """
+
+RandomEpisodes = Callable[[], tuple[Tensor, Tensor]]
+"""Plays a few at random, giving observations [time + 1, rows, ...] and actions [time, rows, ...]."""
 
 Piece = dict[str, Tensor]
 """A stretch of experience that will never change, and so is written to disk only once."""
@@ -33,9 +40,22 @@ class Compute:
     device: torch.device
     fast: bool = True
     bfloat16: bool = False
+    threads: int = 1
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16)
+
+    @property
+    def fast_cpu(self) -> bool:
+        return self.fast and self.device.type == "cpu"
+
+    def in_pieces(self, function: Callable[..., Any], count: int, *batch: Any, dim: int = 0) -> list[Any]:
+        """See `lanes.in_pieces`. Off a CPU's fast path there is one piece."""
+        return in_pieces(function, count if self.fast_cpu else 1, self.threads, *batch, dim=dim)
+
+    def recorded(self, function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+        """See `Recorded` for what the function may do."""
+        return Recorded(function, self.device, self.threads) if self.fast else function
 
 
 @dataclass(frozen=True)
@@ -68,6 +88,9 @@ class Agent(ABC):
     privileged: ClassVar[bool] = False  # if so, it observes the true state and is given the true dynamics
     knows_dynamics: ClassVar[bool] = False  # if so, it is given those but observes like any other
     mixed_precision: ClassVar[bool] = True  # whether it can use bfloat16
+    splits_batches: ClassVar[bool] = (
+        False  # among a CPU's threads, so that torch must not split each operation
+    )
     action_repeat = 1
 
     def __init__(self, settings: Any, context: Context) -> None:
@@ -82,6 +105,10 @@ class Agent(ABC):
         if type(planner) is not type(self.context.planner):
             raise ValueError("it is evaluated only with the kind of planner that it was built with")
 
+    def compile(self) -> None:
+        """Fill a compiler's cache, once before a local sweep. This agent is then thrown away."""
+        return
+
     def usual_way(self, task: Task, planner: Planner) -> Planner:
         """What gives the score of `task`, when evaluation is not told which planner to use."""
         return planner
@@ -94,6 +121,10 @@ class Agent(ABC):
         self, observation: Tensor, following: Tensor, reward: Tensor, terminated: Tensor
     ) -> dict[str, Tensor]:
         """Verdicts on its model, whose means are logged. The true outcomes have a row for each action."""
+        return {}
+
+    def examine(self, random_episodes: RandomEpisodes) -> dict[str, Tensor]:
+        """Other measures of its model, whose means are logged at each evaluation."""
         return {}
 
     def pictures(self, episode: Episode) -> dict[str, Image]:

@@ -65,6 +65,10 @@ class Oracle(Agent):
 
     def check(self, spec: EnvSpec, planner: Planner) -> None:
         super().check(spec, planner)
+        if isinstance(planner, Cem) and planner.settings.averaged:
+            raise ValueError(
+                "the true dynamics have no views to average; the valid choice is planner.averaged=false"
+            )
         if spec.actions != self.context.spec.actions:
             raise ValueError("eval.env changes the actions")
 

@@ -6,13 +6,14 @@ compare(results.scores, Testing(baseline="planet-pendulum-none"))
 """
 
 from worldsweep.analysis.comparisons import compare
-from worldsweep.analysis.options import Reading, Testing
+from worldsweep.analysis.options import Contrast, Reading, Testing
 from worldsweep.analysis.reading import read
 from worldsweep.analysis.report import write_report
 from worldsweep.analysis.results import ReportError, Results
 from worldsweep.analysis.summary import aggregate, pool, profiles, summarise
 
 __all__ = [
+    "Contrast",
     "Reading",
     "ReportError",
     "Results",

@@ -11,7 +11,7 @@ import pandas as pd
 from statsmodels.stats.multitest import multipletests
 
 from worldsweep.analysis import power, two_sample
-from worldsweep.analysis.options import TESTS, Testing
+from worldsweep.analysis.options import TESTS, Contrast, Testing
 from worldsweep.analysis.results import ReportError, listing, plain_tasks
 from worldsweep.analysis.summary import Floats, samples, tidy
 
@@ -35,6 +35,7 @@ class Pair(NamedTuple):
     b: str
     scores_a: Floats
     scores_b: Floats
+    primary: bool
 
 
 def compare(scores: pd.DataFrame, testing: Testing | None = None) -> pd.DataFrame:
@@ -47,7 +48,7 @@ def compare(scores: pd.DataFrame, testing: Testing | None = None) -> pd.DataFram
     if strange := [test for test in testing.tests if test not in TESTS]:
         raise ReportError(f"there is no test '{strange[0]}'. Valid choices: {', '.join(TESTS)}")
     scores = tidy(scores)
-    pairs = _pairs(scores, testing.baseline)
+    pairs = _pairs(scores, testing.baseline, testing.primary)
     if not pairs:
         return pd.DataFrame(columns=COLUMNS)
 
@@ -63,13 +64,13 @@ def compare(scores: pd.DataFrame, testing: Testing | None = None) -> pd.DataFram
         ]
         table = pd.concat(tested).sort_index(kind="stable").reset_index(names="pair")
         table = table[table["test"].isin([*testing.tests, "equivalence"]) | table["decides"]].copy()
-        table["primary"] = table["task"].isin(plain_tasks(scores["task"].unique()))
+        table["primary"] = table["pair"].map(lambda number: pairs[number].primary)
         _correct(table, testing)
         _judge(table, testing)
     return table.reindex(columns=COLUMNS).reset_index(drop=True)
 
 
-def _pairs(scores: pd.DataFrame, baseline: str | None) -> list[Pair]:
+def _pairs(scores: pd.DataFrame, baseline: str | None, declared: tuple[Contrast, ...]) -> list[Pair]:
     conditions = list(scores["condition"].unique())
     if baseline is not None and baseline not in conditions:
         raise ReportError(f"the baseline '{baseline}' is not among the conditions: {listing(conditions)}")
@@ -79,12 +80,19 @@ def _pairs(scores: pd.DataFrame, baseline: str | None) -> list[Pair]:
     tasks: dict[str, dict[str, Floats]] = {}
     for task, condition, values in samples(scores):
         tasks.setdefault(task, {})[condition] = values
-    return [
-        Pair(task, a, b, values[a], values[b])
+    pairs, plain = {}, [] if declared else plain_tasks(scores["task"].unique())
+    for contrast in declared:
+        if missing := [(task, name) for task, name in contrast.samples() if name not in tasks.get(task, {})]:
+            raise ReportError("a primary comparison needs scores of {1} on {0}".format(*missing[0]))
+        first, second = (tasks[task][name] for task, name in contrast.samples())
+        a, b = contrast.names()
+        pairs[frozenset(contrast.samples())] = Pair(contrast.task, a, b, first, second, primary=True)
+    return [*pairs.values()] + [
+        Pair(task, a, b, values[a], values[b], task in plain)
         for task, values in tasks.items()
         for earlier, later in combinations(values, 2)
         for a, b in [(later, earlier) if later == baseline else (earlier, later)]
-        if baseline in (None, a)
+        if baseline in (None, a) and frozenset({(task, a), (task, b)}) not in pairs
     ]
 
 

@@ -5,7 +5,7 @@ import math
 import re
 import textwrap
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +18,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from worldsweep.analysis.results import Results, plain_tasks
+from worldsweep.analysis.results import Chart, Results, plain_tasks
 from worldsweep.analysis.summary import half_width, profiles
 
 # Okabe and Ito's colours, without the yellow. With the dashes and markers they tell 21 conditions apart.
@@ -62,6 +62,7 @@ def draw_all(
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         drawn = [artist.curves(), artist.scores(), artist.difficulty(), artist.matrix(pairs)]
+        drawn += [artist.chart(chart, number) for number, chart in enumerate(results.charts, 1)]
         if not aggregates.empty:
             drawn += [artist.aggregate(aggregates), artist.profiles(pooled)]
         return [
@@ -89,9 +90,7 @@ class _Artist:
         self.conditions, self.tasks = [name for name in conditions if name in best], tasks[:MOST_TASKS]
         self.labels = [textwrap.fill(results.label(name), 34, max_lines=3) for name in self.conditions]
         self.row_height = 0.05 + 0.11 * max(label.count("\n") + 1 for label in self.labels)
-        self.label_width = 0.058 * max(
-            len(line) for label in self.labels for line in label.splitlines() or [""]
-        )
+        self.label_width = _width(self.labels)
         self.limits = ""
         if len(conditions) > MOST_CONDITIONS:
             self.limits += f" Only the {MOST_CONDITIONS} highest-ranking conditions are drawn."
@@ -104,7 +103,7 @@ class _Artist:
         lengths = curves.groupby("task", sort=False)["x"].nunique()
         if not (tasks := [task for task in self.tasks if lengths.get(task, 0) > 1]):
             return None
-        figure, panels = self._panels(tasks, 1.7, legend=True)
+        figure, panels = self._panels(tasks, 1.7, legend=self.labels)
         by_panel = dict(iter(curves.groupby(["task", "condition"])))
         for task, axes in panels.items():
             for number, condition in enumerate(self.conditions):
@@ -146,7 +145,7 @@ class _Artist:
         levels = {task: float(task[4:]) for task in tasks if re.fullmatch(r"ood_\d*\.?\d+", task)}
         if len(levels) < 2:
             return None
-        figure, panels = self._panels([""], 2.0, legend=True)
+        figure, panels = self._panels([""], 2.0, legend=self.labels)
         for number, condition in enumerate(self.conditions):
             ordered = sorted(levels, key=levels.__getitem__)
             rows = self.summary.reindex([(task, condition) for task in ordered])
@@ -157,6 +156,39 @@ class _Artist:
         panels[""].set_xticks(sorted(levels.values()))
         self._axis_names(panels, "difficulty, out of distribution", self.results.metric)
         return "ood_difficulty", f"Out of distribution: the mean over seeds{self._bands}.", figure
+
+    def chart(self, chart: Chart, count: int) -> Drawn:
+        """What ends in no number is a level line."""
+        rows, lines = self.summary.reset_index(), dict[str, dict[float, Any]]()
+        prefix = f"{chart.task}/"
+        for row in rows[
+            rows["task"].str.startswith(prefix) if chart.ways else rows["task"] == chart.task
+        ].itertuples():
+            name = self.results.label(str(row.condition)) + (
+                f", {str(row.task)[len(prefix) :]}" if chart.ways else ""
+            )
+            match = re.fullmatch(r"(.+) (\d+\.?\d*)", name)
+            lines.setdefault(match[1] if match else name, {})[float(match[2]) if match else math.nan] = row
+        if not (ticks := sorted({x for points in lines.values() for x in points if not math.isnan(x)})):
+            return None
+        lines = dict(list(lines.items())[:MOST_CONDITIONS])
+        figure, panels = self._panels([""], 2.0, legend=[textwrap.fill(name, 34) for name in lines])
+        for number, points in enumerate(lines.values()):
+            x, style = sorted(points), _style(number)
+            mean, high = (
+                np.array([getattr(points[each], name) for each in x]) for name in ("mean", "ci_high")
+            )
+            if math.isnan(x[0]):
+                panels[""].axhline(mean[0], color=style["color"], linestyle="--", linewidth=0.8)
+            else:
+                places = np.searchsorted(ticks, x) + 0.04 * (number - len(lines) / 2)
+                panels[""].errorbar(places, mean, self._within(mean, high - mean), **style, elinewidth=0.6)
+        panels[""].set_xticks(range(len(ticks)), [f"{tick:g}" for tick in ticks])
+        self._axis_names(panels, chart.across, self.results.metric)
+        caption = (
+            f"On {chart.task}: the mean over seeds, with its 95% interval. Dashed lines are means alone."
+        )
+        return f"experiment_{count}", caption, figure
 
     def matrix(self, pairs: pd.DataFrame) -> Drawn:
         pairs = pairs[pairs["a"].isin(self.conditions) & pairs["b"].isin(self.conditions)]
@@ -197,7 +229,7 @@ class _Artist:
         return "aggregate_iqm", "The IQM over all tasks, with its 95% stratified bootstrap interval.", figure
 
     def profiles(self, pooled: pd.DataFrame) -> Drawn:
-        figure, panels = self._panels([""], 2.0, legend=True)
+        figure, panels = self._panels([""], 2.0, legend=self.labels)
         shares = profiles(pooled[pooled["condition"].isin(self.conditions)])
         for number, condition in enumerate(self.conditions):
             own = shares[shares["condition"] == condition]
@@ -216,12 +248,21 @@ class _Artist:
     def _line(self, axes: Axes, number: int, x: Any, mean: Any, half: Any) -> None:
         style = _style(number)
         axes.plot(x, mean, **style, markevery=max(1, len(x) // 6))
+        below, above = self._within(mean, half)
         if len(self.conditions) <= MOST_BANDS:
-            axes.fill_between(x, mean - half, mean + half, color=style["color"], alpha=0.15, linewidth=0)
+            axes.fill_between(x, mean - below, mean + above, color=style["color"], alpha=0.15, linewidth=0)
         else:
             axes.plot(
-                [x[-1]] * 2, [mean[-1] - half[-1], mean[-1] + half[-1]], color=style["color"], linewidth=0.6
+                [x[-1]] * 2, [mean[-1] - below[-1], mean[-1] + above[-1]], color=style["color"], linewidth=0.6
             )
+
+    def _within(self, mean: Any, half: Any) -> list[Any]:
+        """How far an interval is drawn below and above. A rate stays between 0 and 1."""
+        return (
+            [np.minimum(half, room) for room in (mean, 1 - mean)]
+            if self.results.metric == "success"
+            else [half] * 2
+        )
 
     def _estimates(self, axes: Axes, y: Any, rows: pd.DataFrame, column: str) -> None:
         axes.hlines(y, rows["ci_low"], rows["ci_high"], "black", linewidth=0.9)
@@ -240,7 +281,7 @@ class _Artist:
         tasks: list[str],
         height: float,
         *,
-        legend: bool = False,
+        legend: Sequence[str] = (),
         sharey: bool = False,
         narrowest: float = 1.3,
     ) -> tuple[Figure, dict[str, Axes]]:
@@ -251,8 +292,8 @@ class _Artist:
             1, min(len(tasks), 2 if len(tasks) == 4 else 3, int((width - labels) / max(narrowest, 1.3)))
         )
         rows = math.ceil(len(tasks) / columns)
-        legend_columns = max(1, min(len(self.labels), int(width / (self.label_width + 0.55))))
-        legend_height = math.ceil(len(self.labels) / legend_columns) * self.row_height if legend else 0
+        legend_columns = max(1, min(len(legend), int(width / (_width(legend) + 0.55))))
+        legend_height = math.ceil(len(legend) / legend_columns) * self.row_height
         figure = Figure(
             figsize=(max(width, labels + narrowest + 0.3), rows * height + 0.2 + legend_height),
             dpi=DPI,
@@ -266,10 +307,10 @@ class _Artist:
             axes.xaxis.set_major_locator(MaxNLocator(4))
             axes.yaxis.set_major_locator(MaxNLocator(5))
         if legend:
-            handles = [Line2D([], [], **_style(number)) for number in range(len(self.labels))]
+            handles = [Line2D([], [], **_style(number)) for number in range(len(legend))]
             figure.legend(
                 handles,
-                self.labels,
+                legend,
                 loc="outside lower center",
                 ncols=legend_columns,
                 handlelength=2.8,
@@ -283,6 +324,10 @@ class _Artist:
             columns = axes.get_subplotspec().get_geometry()[1]  # type: ignore[union-attr]
             axes.set_xlabel(x if number + columns >= len(panels) else "")
             axes.set_ylabel(y if number % columns == 0 else "")
+
+
+def _width(labels: Sequence[str]) -> float:
+    return 0.058 * max((len(line) for label in labels for line in label.splitlines()), default=0)
 
 
 def _style(number: int, *, marker: bool = True) -> dict[str, Any]:

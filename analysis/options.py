@@ -1,7 +1,7 @@
 """The choices that a user has in reading and comparing."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Unit = Literal["seed", "episode"]
 Correction = Literal["holm", "bonferroni", "none"]
@@ -27,6 +27,26 @@ class Reading:
     decimal: Literal[".", ","] | None = None
 
 
+class Contrast(NamedTuple):
+    """Two conditions on a task. One with a way is scored on the task with that suffix."""
+
+    task: str
+    a: str
+    b: str
+    way_a: str = ""
+    way_b: str = ""
+
+    def samples(self) -> list[tuple[str, str]]:
+        """The task and condition of each side."""
+        return [(f"{self.task}/{way}" if way else self.task, name) for name, way in self._sides()]
+
+    def names(self) -> list[str]:
+        return [f"{name}/{way}" if way else name for name, way in self._sides()]
+
+    def _sides(self) -> list[tuple[str, str]]:
+        return [(self.a, self.way_a), (self.b, self.way_b)]
+
+
 @dataclass(frozen=True)
 class Testing:
     """How to compare the conditions."""
@@ -40,3 +60,4 @@ class Testing:
     tests: tuple[str, ...] = TESTS
     margin: float | None = None
     normalise: Normalise = "auto"
+    primary: tuple[Contrast, ...] = ()  # with none, all pairs on the plain tasks are

@@ -3,10 +3,12 @@
 import os
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
+from worldsweep.analysis.experiments import Record
 from worldsweep.analysis.foreign.files import SUFFIXES, read_files
 from worldsweep.analysis.options import Reading
 from worldsweep.analysis.output import MANIFEST
@@ -22,11 +24,16 @@ def read(paths: Iterable[str | Path], reading: Reading | None = None) -> Results
     """The scores and curves in studies, in other tools' files, or in both."""
     reading = reading or Reading()
     runs, files, passed_over = find_sources([Path(path) for path in paths])
+    studies = {run.parents[1] for run in runs}
+    experiment = Record.read(studies.pop()) if len(studies) == 1 else None
+    if experiment and not reading.metric:
+        reading = replace(reading, metric=experiment.design.metric)
     parts = [read_studies(runs, reading)] if runs else []
     parts += [read_files(files, reading)] if files else []
     results = parts[0] if len(parts) == 1 else _joined(*parts)
     if passed_over:
         results.notes.append(f"Files inside a study are read only when named, so not {listing(passed_over)}.")
+    results = experiment.applied(results) if experiment else results
     results.notes = list(dict.fromkeys(results.notes))
 
     tasks = list(results.scores["task"].unique())
@@ -35,6 +42,9 @@ def read(paths: Iterable[str | Path], reading: Reading | None = None) -> Results
     if reading.tasks:
         results.scores = results.scores[results.scores["task"].isin(reading.tasks)]
         results.curves = results.curves[results.curves["task"].isin(reading.tasks)]
+        results.primary = tuple(
+            each for each in results.primary if dict(each.samples()).keys() <= set(reading.tasks)
+        )
     for column, limit in (("condition", MAX_CONDITIONS), ("task", MAX_TASKS)):
         if (count := results.scores[column].nunique()) > limit:
             raise ReportError(f"{count} {column}s are past the limit of {limit}")

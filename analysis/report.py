@@ -35,6 +35,9 @@ def write_report(
     testing = testing or Testing()
     if testing.baseline is not None:
         testing = replace(testing, baseline=_condition_called(testing.baseline, results))
+    testing = replace(
+        testing, baseline=testing.baseline or results.baseline, primary=testing.primary or results.primary
+    )
     comparisons = compare(results.scores, testing)
     summary = summarise(results.scores, results.curves)
     pooled, pooling = pool(results.scores, testing.normalise)
@@ -53,10 +56,8 @@ def write_report(
         )
         more_tables.append(display.evidence_table(comparisons, results, unit))
     if not primary.all():
-        caption = (
-            "The same tests on the tasks with a suffix, corrected among themselves. They are "
-            "leads, not findings."
-        )
+        others = "pairs that the experiment did not declare" if testing.primary else "tasks with a suffix"
+        caption = f"The same tests on the {others}, corrected among themselves. They are leads, not findings."
         more_tables.append(
             display.comparison_table(
                 "Exploratory comparisons", pairs[~primary], results, caption, testing.alpha
@@ -75,6 +76,8 @@ def write_report(
     files["scores.csv"] = documents.csv(results.scores)
     files["summary.csv"] = documents.csv(summary.assign(label=summary["condition"].map(results.label)))
     files["comparisons.csv"] = documents.csv(comparisons)
+    if not results.curves.empty:
+        files["curves.csv"] = documents.csv(results.curves.rename(columns={"x": results.x_label}))
     if not aggregates.empty:
         files["aggregate.csv"] = documents.csv(aggregates)
     for picture in pictures:

@@ -5,12 +5,23 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import pandas as pd
+from pydantic import BaseModel
+
+from worldsweep.analysis.options import Contrast
 
 RUN = ["condition", "task", "seed"]
 
 
 class ReportError(Exception):
     """Something that the user can put right. Its message is shown without a traceback."""
+
+
+class Chart(BaseModel, frozen=True):
+    """A task's score against the number that ends each condition's name; or, with `ways`, each suffix."""
+
+    task: str
+    across: str  # what that number is
+    ways: bool = False
 
 
 @dataclass
@@ -28,9 +39,14 @@ class Results:
     left_out: list[str] = field(default_factory=list)
     """Each run that gives no score, with the cause."""
     notes: list[str] = field(default_factory=list)
+    baseline: str | None = None
+    primary: tuple[Contrast, ...] = ()
+    charts: list[Chart] = field(default_factory=list)
+    """These three are an experiment's, and hold unless a report is told otherwise."""
 
     def label(self, condition: str) -> str:
-        return self.labels.get(condition, condition)
+        name, slash, way = condition.partition("/")
+        return self.labels.get(condition) or self.labels.get(name, name) + slash + way
 
 
 def plain_tasks(tasks: Iterable[str]) -> list[str]:

@@ -2,10 +2,11 @@
 
 from typing import Any, ClassVar, NamedTuple
 
+import torch
 from pydantic import BaseModel
 from torch import Tensor
 
-from worldsweep.envs.base import EnvSpec, NoSettings
+from worldsweep.envs.base import EnvSpec, NoSettings, Symmetry
 
 
 class Augmented(NamedTuple):
@@ -33,3 +34,7 @@ class Augmentation:
     def for_acting(self, observations: Tensor) -> Tensor:
         """Observations [..., *observation_shape] as inputs, with nothing left to chance."""
         return observations
+
+    def views(self) -> list[Symmetry]:
+        """Fixed draws to average over, as maps to inputs. The first is `for_acting`."""
+        return [Symmetry(self.for_acting, torch.clone)]

@@ -5,7 +5,7 @@ from pydantic import BaseModel, Field
 from torch import Tensor
 
 from worldsweep.augment.base import Augmentation, Augmented
-from worldsweep.envs.base import EnvSpec
+from worldsweep.envs.base import EnvSpec, Symmetry
 
 
 class MirrorSettings(BaseModel, frozen=True):
@@ -29,6 +29,9 @@ class Mirror(Augmentation):
             observations = _choose(chosen, mirror.observation(observations), observations)
             actions = _choose(chosen, mirror.action(actions), actions)
         return Augmented(observations, observations, actions)
+
+    def views(self) -> list[Symmetry]:
+        return [*super().views(), *self.mirrors]
 
 
 def _choose(chosen: Tensor, mirrored: Tensor, plain: Tensor) -> Tensor:

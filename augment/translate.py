@@ -1,5 +1,6 @@
 """Put each sequence of frames somewhere on a larger black canvas."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -8,7 +9,7 @@ from torch.nn import functional
 
 from worldsweep.augment.base import Augmentation, Augmented
 from worldsweep.augment.mirror import Mirror, MirrorSettings
-from worldsweep.envs.base import EnvSpec
+from worldsweep.envs.base import EnvSpec, Symmetry
 
 
 class Translate(Augmentation):
@@ -35,6 +36,12 @@ class Translate(Augmentation):
     def for_acting(self, observations: Tensor) -> Tensor:
         return functional.pad(observations, [self.margin] * 4)
 
+    def views(self) -> list[Symmetry]:
+        """The centre, and halfway to two opposite corners."""
+        near, far = self.margin // 2, 2 * self.margin - self.margin // 2
+        corners = [partial(functional.pad, pad=sides * 2) for sides in ([near, far], [far, near])]
+        return [*super().views(), *(Symmetry(corner, torch.clone) for corner in corners)]
+
 
 class MirrorTranslate(Translate):
     Settings = MirrorSettings
@@ -46,3 +53,10 @@ class MirrorTranslate(Translate):
     def __call__(self, observations: Tensor, actions: Tensor) -> Augmented:
         mirrored = self.mirror(observations, actions)
         return super().__call__(mirrored.targets, mirrored.actions)
+
+    def views(self) -> list[Symmetry]:
+        return [_placed(view, place) for place in super().views() for view in self.mirror.views()]
+
+
+def _placed(view: Symmetry, place: Symmetry) -> Symmetry:
+    return Symmetry(lambda frames: place.observation(view.observation(frames)), view.action)

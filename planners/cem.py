@@ -20,6 +20,7 @@ class CemSettings(BaseModel, frozen=True):
     elites: int = Field(ge=2)
     initial_std: float = Field(gt=0, allow_inf_nan=False)
     warm_start: bool
+    averaged: bool = False
 
     @model_validator(mode="after")
     def _elites_are_candidates(self) -> Self:

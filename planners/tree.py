@@ -1,11 +1,9 @@
 """Tree search (Zhao et al. 2021, algorithm 1), with one preallocated tree for each row."""
 
-from collections import Counter
-from operator import getitem
-
 import torch
 from pydantic import BaseModel, Field
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from worldsweep.planners.base import DiscretePlanner, Notes, Simulator
 
@@ -42,9 +40,7 @@ class BestFirst(DiscretePlanner):
         worth = values.new_full((len(state), nodes, count), -torch.inf)
         queue = worth.clone()
         first_actions = torch.arange(count, device=state.device).repeat(len(state), nodes, 1)
-        visits = [note.setdefault("visits", Counter()) for note in notes] if self.settings.revisit < 1 else []
-        for seen, key in zip(visits, simulator.identify(state).tolist() if visits else [], strict=True):
-            seen[key] += 1
+        visited = _visited(simulator.identify(state), notes) if self.settings.revisit < 1 else None
         states[:, 0], worth[:, 0], queue[:, 0] = state, values, self.priorities(values)
 
         for child in range(1, nodes):
@@ -54,9 +50,10 @@ class BestFirst(DiscretePlanner):
             following, reward, ends = simulator.step(states[rows, parent], action[:, None])
             gain = gains[rows, parent] + discounts[rows, parent] * reward
             discount = discounts[rows, parent] * simulator.discount
-            if visits:
-                keys = simulator.identify(following).tolist()
-                discount *= self.settings.revisit ** gain.new_tensor(list(map(getitem, visits, keys)))
+            if visited is not None:
+                discount *= self.settings.revisit ** (visited == simulator.identify(following)[:, None]).sum(
+                    1
+                )
             branches = gain[:, None] + discount[:, None] * simulator.values(following)
 
             queued = priority > -torch.inf  # false once every branch of a row has ended in a leaf
@@ -68,6 +65,13 @@ class BestFirst(DiscretePlanner):
             queue[:, child] = self.priorities(branches).masked_fill(closed, -torch.inf)
             first_actions[:, child] = first_actions[simulated][:, None]
         return first_actions.flatten(1)[rows, worth.flatten(1).argmax(1)]
+
+
+def _visited(keys: Tensor, notes: list[Notes]) -> Tensor:
+    """Notes `keys`, and gives those of every state that each episode has been in: [rows, visits]."""
+    for key, note in zip(keys[:, None], notes, strict=True):
+        note["visited"] = torch.cat([note.get("visited", key[:0]), key])
+    return pad_sequence([note["visited"] for note in notes], batch_first=True, padding_value=-1)
 
 
 class RandomSearch(BestFirst):

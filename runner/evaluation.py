@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import torch
@@ -14,6 +15,7 @@ from worldsweep.envs.base import Choices, Environment
 from worldsweep.runner.parts import Trial
 
 BATCH = 256  # episodes played at once
+RANDOM_EPISODES = 10
 PROBES = 8192  # the most observations of a batch on which a model is examined
 
 
@@ -114,4 +116,21 @@ def play(
             {"episode": number, "return": total, "success": success, "length": length}
             for number, (total, success, length) in enumerate(columns, first)
         ]
+    if not trial.control:
+        for name, values in agent.examine(partial(_random_episodes, agent, trial, stream)).items():
+            examination.verdicts[f"model/{name}"].append(values)
     return results, examination.shares()
+
+
+def _random_episodes(agent: Agent, trial: Trial, stream: tuple[int, int]) -> tuple[Tensor, Tensor]:
+    """Until the first of them ends."""
+    device = agent.context.compute.device
+    env: Environment = trial.env.build(RANDOM_EPISODES, stream, device)
+    env.reset()
+    observations, actions = [observation_for(agent, env)], []
+    while True:
+        actions.append(env.spec.actions.sample(env.rows, device))
+        outcome = env.step(actions[-1], agent.action_repeat)
+        observations.append(observation_for(agent, env))
+        if (outcome.terminated | outcome.truncated).any():
+            return torch.stack(observations), torch.stack(actions)

@@ -26,7 +26,9 @@ def has_bfloat16(device: torch.device) -> bool:
     return torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
 
 
-def choose(config: RunConfig, gpu: int | None, started_with: str | None = None) -> Compute:
+def choose(
+    config: RunConfig, gpu: int | None, started_with: str | None = None, threads: int | None = None
+) -> Compute:
     """A run that `started_with` a precision keeps it, if this hardware can."""
     device = torch.device("cpu") if gpu is None else torch.device("cuda", gpu)
     agent = Part.load("agent", config.agent)
@@ -35,12 +37,14 @@ def choose(config: RunConfig, gpu: int | None, started_with: str | None = None) 
         cause = f"this {device.type} has no bfloat16 hardware" if config.fast else "fast=false is float32"
         cause = cause if agent.cls.mixed_precision else f"{agent.label} works in float32"
         raise UserError(f"cluster.precision=bfloat16: {cause}. Valid choices here: auto, float32")
-    return Compute(device, config.fast, possible and (started_with or config.cluster.precision) != "float32")
+    bfloat16 = possible and (started_with or config.cluster.precision) != "float32"
+    return Compute(device, config.fast, bfloat16, threads or config.cluster.threads)
 
 
-def apply(compute: Compute, threads: int) -> None:
+def apply(config: RunConfig, compute: Compute) -> None:
     """Set this process up for `compute`."""
-    torch.set_num_threads(threads)
+    own_threads = compute.fast_cpu and Part.load("agent", config.agent).cls.splits_batches
+    torch.set_num_threads(1 if own_threads else compute.threads)
     # Adam's moments for dead units decay into denormals, which a CPU handles very slowly.
     torch.set_flush_denormal(compute.fast)
     if compute.device.type == "cuda":

@@ -1,7 +1,9 @@
 """Where, when and with what a run was made."""
 
 import platform
+import resource
 import subprocess
+import sys
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -20,6 +22,11 @@ def describe_sweep() -> dict[str, Any]:
 def describe_attempt(**hardware: Any) -> dict[str, Any]:
     started = datetime.now(UTC).isoformat(timespec="seconds")
     return {"started": started, "host": platform.node(), "platform": platform.platform(), **hardware}
+
+
+def peak_memory_mb() -> int:
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # bytes on macOS, else KiB
+    return peak >> (20 if sys.platform == "darwin" else 10)
 
 
 def _git_revision(folder: Path) -> str | None:

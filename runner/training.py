@@ -29,10 +29,14 @@ class Training:
     def finished(self) -> bool:
         return not self.steps_left and self.update >= self.updates
 
+    @property
+    def acts_next(self) -> bool:
+        return bool(self.steps_left) and self.update >= self.agent.updates_due(self.step)
+
     def advance(self) -> dict[str, float] | None:
         """Make an update if one is due, and return its metrics. Otherwise act."""
-        if self.steps_left and self.update >= self.agent.updates_due(self.step):
-            self._act()
+        if self.acts_next:
+            self.act()
             return None
         metrics = self.agent.update(self.update)
         self.update += 1
@@ -44,7 +48,7 @@ class Training:
         mean = self.last_returns.nanmean()
         return {} if mean.isnan() else {"explore/return": mean.item()}
 
-    def _act(self) -> None:
+    def act(self) -> None:
         agent, env = self.agent, self.env
         action = agent.explore(self.observation, (env.age == 0).to(self.device))
         outcome = env.step(action, min(agent.action_repeat, self.steps_left))

@@ -4,7 +4,6 @@ import errno
 import logging
 import multiprocessing
 import os
-import resource
 import signal
 import sys
 import time
@@ -18,7 +17,7 @@ from worldsweep.runner.folder import Status
 from worldsweep.runner.job import BUSY, Job
 from worldsweep.runner.lease import JOB_VARIABLE, Lease, Superseded, leased
 from worldsweep.runner.loop import Diverged, Interrupted, Run
-from worldsweep.runner.provenance import describe_attempt
+from worldsweep.runner.provenance import describe_attempt, peak_memory_mb
 
 log = logging.getLogger(__name__)
 
@@ -105,14 +104,14 @@ class Attempt:
         status = self.status
         hardware.gpus_for(config)
         compute = hardware.choose(
-            config, gpu, (folder.trained.read_status() if folder.trained else status).precision
+            config,
+            gpu,
+            (folder.trained.read_status() if folder.trained else status).precision,
+            status.threads,
         )
         precision = "bfloat16" if compute.bfloat16 else "float32"
-        status.precision, status.threads = (
-            status.precision or precision,
-            status.threads or config.cluster.threads,
-        )
-        hardware.apply(compute, status.threads)
+        status.precision, status.threads = status.precision or precision, compute.threads
+        hardware.apply(config, compute)
 
         if job.code not in status.code:
             status.code.append(job.code)
@@ -143,7 +142,6 @@ class Attempt:
             self.status.seconds = self.run.seconds
             self.status.score = self.status.score if self.run.score is None else self.run.score
             self.status.saved_rows = self.run.records.rows if self.status.finished else self.run.saved_rows
-            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # bytes on macOS, else KiB
-            self.status.provenance[-1]["peak_memory_mb"] = peak >> (20 if sys.platform == "darwin" else 10)
+            self.status.provenance[-1]["peak_memory_mb"] = peak_memory_mb()
         self.job.folder.write_status(self.lease, self.status)
         self.reported_at = time.monotonic()

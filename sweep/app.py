@@ -22,7 +22,7 @@ from worldsweep.sweep.requests import Requests
 def main(arguments: list[str]) -> None:
     register()
     sweeping = any(each in ("-m", "--multirun") or each.startswith("experiment=") for each in arguments)
-    sys.argv[1:] = (_as_meant(argument, sweeping) for argument in arguments)
+    sys.argv[1:] = (as_meant(argument, sweeping) for argument in arguments)
     sys.path.append(str(Path.cwd()))  # so that a user's _target_ is found however the program is started
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra raises, instead of printing a traceback
     try:
@@ -45,7 +45,7 @@ def quoted(text: str) -> str:
     return QuotedString(text, Quote.single).with_quotes()
 
 
-def _as_meant(argument: str, sweeping: bool) -> str:
+def as_meant(argument: str, sweeping: bool) -> str:
     """Spare the user some of Hydra's rules."""
     if argument.startswith("eval.planner="):
         return (

@@ -6,7 +6,7 @@ import sys
 
 from worldsweep.runner.config import UserError, unknown
 
-VERBS = ("cancel", "evaluate", "report", "status", "sync")
+VERBS = ("bench", "cancel", "evaluate", "report", "status", "sync")
 
 
 def main() -> None:

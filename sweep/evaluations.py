@@ -1,16 +1,18 @@
 """From requests to new evaluations of finished runs."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from worldsweep.runner.config import RunConfig, UserError, parse
 from worldsweep.runner.folder import EVALUATIONS, RunFolder
 from worldsweep.runner.job import Job
+from worldsweep.runner.lease import Lease
 from worldsweep.runner.provenance import describe_sweep
 from worldsweep.sweep.conditions import condition_name
 from worldsweep.sweep.plan import Check, Checked, Plan
-from worldsweep.sweep.requests import Request
+from worldsweep.sweep.requests import Request, group_of
 from worldsweep.sweep.study import set_aside
 from worldsweep.sweep.survey import Survey, find_runs
 
@@ -56,7 +58,7 @@ class Evaluations:
             self.notices += [f"Passed over {path.name} for {name}: {why}" for path, why in refusals.items()]
         self.studies = sorted({folder.study for folder in self.jobs})
 
-    def plan(self) -> Plan:
+    def plan(self, locks: dict[Path, Lease]) -> Plan:
         plan = Plan(notices=self.notices)
         for study in self.studies:
             survey = Survey(study)
@@ -66,6 +68,10 @@ class Evaluations:
             for job, checked in jobs:
                 plan.add(job, checked, survey)
         return plan
+
+
+def how_to_run(overrides: Sequence[str]) -> list[str]:
+    return [each for each in overrides if group_of(each) in HOW_TO_RUN]
 
 
 def changes_of(request: Request) -> dict[str, Any]:

@@ -3,11 +3,9 @@
 import shlex
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 from worldsweep.runner.config import RunConfig, SlurmConfig, UserError
 from worldsweep.runner.folder import RunFolder
@@ -15,20 +13,26 @@ from worldsweep.runner.job import Job
 from worldsweep.runner.lease import Lease
 from worldsweep.sweep.claims import claimed_here, locked
 from worldsweep.sweep.evaluations import Evaluations
+from worldsweep.sweep.experiments import Experiment
 from worldsweep.sweep.placing import Placing
 from worldsweep.sweep.plan import Check, Plan, once_for_all_seeds
 from worldsweep.sweep.pool import Pool
-from worldsweep.sweep.processes import CONTEXT, call, end_with_parent, preload
+from worldsweep.sweep.processes import helper, preload
 from worldsweep.sweep.progress import console, near, wait_for_jobs, watch_pool
 from worldsweep.sweep.requests import Request
 from worldsweep.sweep.survey import find_runs, survey
 from worldsweep.sweep.uploader import uploading
 
 
-def launch(requests: list[Request]) -> None:
+def launch(requests: list[Request], experiment: Experiment | None = None) -> None:
     """Returns only if every run has finished, is queued on SLURM, or is being run by another process."""
-    configs = [request.config for request in requests]
-    _carry_out(lambda check: Placing(requests, check), configs, configs)
+    configs, experiment = [request.config for request in requests], experiment or Experiment()
+    later = list(experiment.evaluations.values())
+    folders = _carry_out(
+        lambda check: Placing(requests, check, experiment), configs, configs, wait=bool(later)
+    )
+    if done := [folder.path for folder in folders if later and folder.read_status().state == "done"]:
+        evaluate(done, later)
 
 
 def evaluate(paths: list[Path], requests: list[Request]) -> None:
@@ -38,14 +42,17 @@ def evaluate(paths: list[Path], requests: list[Request]) -> None:
 
 
 def _carry_out(
-    prepare: Callable[[Check], Placing | Evaluations], asked: list[RunConfig], trained: list[RunConfig]
-) -> None:
+    prepare: Callable[[Check], Placing | Evaluations],
+    asked: list[RunConfig],
+    trained: list[RunConfig],
+    wait: bool = False,
+) -> list[RunFolder]:
     if len({config.cluster.name for config in asked}) > 1:
         raise UserError("a sweep runs either on cluster=local or on cluster=slurm, not on both")
     cluster = asked[0].cluster
     preload(trained)
     with ExitStack() as claims:
-        with _helper() as ask, ExitStack() as stack:
+        with helper("worldsweep.sweep.preflight") as ask, ExitStack() as stack:
             work, cores = prepare(once_for_all_seeds(lambda config: ask("check", config))), ask("cores")
             if isinstance(cluster, SlurmConfig):
                 from worldsweep.sweep.slurm import check_site
@@ -53,7 +60,7 @@ def _carry_out(
                 for study in work.studies:
                     check_site(study)
             locks = {study: stack.enter_context(locked(study)) for study in work.studies}
-            plan = work.plan()
+            plan = work.plan(locks)
             _announce(plan)
             if isinstance(cluster, SlurmConfig):
                 _submit(plan, locks)
@@ -64,21 +71,10 @@ def _carry_out(
             with uploading(plan.jobs, pool.signals):
                 watch_pool(pool)
     folders = [*plan.finished, *plan.live, *(job.folder for job in plan.jobs)]
-    if isinstance(cluster, SlurmConfig) and cluster.wait:
+    if isinstance(cluster, SlurmConfig) and (cluster.wait or wait):
         wait_for_jobs(folders)
     _conclude(folders, pool.signals)
-
-
-@contextmanager
-def _helper() -> Iterator[Callable[..., Any]]:
-    """Calls a function of the preflight in a worker, so that this process does without torch."""
-    with ProcessPoolExecutor(1, CONTEXT, end_with_parent) as helper:
-        try:
-            yield lambda name, *values: helper.submit(
-                call, f"worldsweep.sweep.preflight:{name}", *values
-            ).result()
-        except BrokenExecutor:
-            raise UserError("the process that builds the agents died, as when memory runs out") from None
+    return folders
 
 
 def _announce(plan: Plan) -> None:

@@ -7,8 +7,10 @@ from worldsweep.runner.config import RunConfig, UserError, condition_of, differi
 from worldsweep.runner.fingerprint import Fingerprint
 from worldsweep.runner.folder import RunFolder
 from worldsweep.runner.job import Job
+from worldsweep.runner.lease import Lease
 from worldsweep.runner.provenance import describe_sweep
 from worldsweep.sweep.conditions import Conditions
+from worldsweep.sweep.experiments import Experiment, reuse
 from worldsweep.sweep.plan import Check, Checked, Plan
 from worldsweep.sweep.requests import Request
 from worldsweep.sweep.study import StoredRun, set_aside, stored_runs, with_stored_settings
@@ -18,13 +20,14 @@ from worldsweep.sweep.survey import Survey
 class Placing:
     """The constructor checks the requests, and `plan` is called while their `studies` are locked."""
 
-    def __init__(self, requests: list[Request], check: Check) -> None:
-        self.check = check
-        self.requests: dict[Path, list[Request]] = {}
-        for request in requests:
+    def __init__(self, requests: list[Request], check: Check, experiment: Experiment) -> None:
+        self.check, self.experiment = check, experiment
+        self.requests: dict[Path, dict[int, Request]] = {}
+        self.placed: dict[int, RunFolder] = {}  # by the request's number
+        for number, request in enumerate(requests):
             config = check(request.config).config
             study = Path(config.root).expanduser().resolve() / config.study
-            self.requests.setdefault(study, []).append(replace(request, config=config))
+            self.requests.setdefault(study, {})[number] = replace(request, config=config)
         self.studies = sorted(self.requests)
         self.jobs: dict[RunFolder, tuple[Job, Checked]] = {}
         self.refusals: list[str] = []
@@ -32,7 +35,7 @@ class Placing:
         self.outdated: dict[Path, list[RunFolder]] = {}
         self.provenance = describe_sweep()
 
-    def plan(self) -> Plan:
+    def plan(self, locks: dict[Path, Lease]) -> Plan:
         surveys = {study: Survey(study) for study in self.studies}
         for study in self.studies:
             self._place(study, surveys[study])
@@ -44,15 +47,27 @@ class Placing:
         plan = Plan(notices=self.notices)
         for study, runs in self.outdated.items():
             plan.notices.append(set_aside(study, runs, surveys[study]))
+        for study in self.studies:
+            self.experiment.record(
+                study, locks[study], [self.placed[number] for number in sorted(self.placed)]
+            )
+        reused = 0
         for folder, (job, checked) in self.jobs.items():
+            reused += reuse(job, self.experiment.sources, locks[folder.study])
             plan.add(job, checked, surveys[folder.study])
+        if reused:
+            plan.notices.append(
+                f"Copied {reused} finished run(s) from {' or '.join(self.experiment.sources)}."
+            )
         return plan
 
     def _place(self, study: Path, survey: Survey) -> None:
         stored, requests = stored_runs(study, survey), self.requests[study]
         conditions = Conditions({name: condition_of(runs[0].config) for name, runs in stored.items()})
         reviewed = set()
-        for request, name in zip(requests, conditions.name_all(requests), strict=True):
+        for (number, request), name in zip(
+            requests.items(), conditions.name_all([*requests.values()]), strict=True
+        ):
             checked = self.check(request.config)
             if name in stored and name not in reviewed:
                 reviewed.add(name)
@@ -60,7 +75,7 @@ class Placing:
             if name in stored and checked.config.code == "accept":
                 checked = self.check(with_stored_settings(checked.config, stored[name][0]))
             config = checked.config
-            folder = RunFolder(study / name / f"seed{config.seed}")
+            folder = self.placed[number] = RunFolder(study / name / f"seed{config.seed}")
             job = Job(
                 config, folder, checked.code, checked.gpus, {"command": request.overrides} | self.provenance
             )

@@ -23,6 +23,8 @@ def check(config: RunConfig) -> Checked:
         gpus = hardware.gpus_for(config)
         hardware.choose(config, 0 if gpus else None)
     parts = Parts(config, Compute(torch.device("cpu"), config.fast))
+    if config.fast and not gpus and config.cluster.name == "local":
+        parts.agent.compile()
     classes = [*(part.cls for part in parts.parts.values()), *(type(trial.planner) for trial in parts.trials)]
     state = replay = 0
     if isinstance(parts.agent, Learner):

@@ -13,8 +13,7 @@ signal.signal(signal.SIGINT, signal.SIG_IGN)
 signal.signal(signal.SIGTERM, signal.SIG_IGN)
 
 gc.disable()
-# torch's optimisers import _dynamo when first used, which takes as long as torch itself.
-COMMON = ["worldsweep.runner.worker", "worldsweep.sweep.preflight", "torch._dynamo"]
+COMMON = ["worldsweep.runner.worker", "worldsweep.sweep.preflight"]
 for module in COMMON + os.environ[MODULES_VARIABLE].split():
     with contextlib.suppress(Exception):  # the preflight imports it again, and reports what went wrong
         importlib.import_module(module)

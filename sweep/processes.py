@@ -8,11 +8,12 @@ import os
 import pkgutil
 import signal
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
-from worldsweep.runner.config import PARTS, RunConfig
+from worldsweep.runner.config import PARTS, RunConfig, UserError
 
 CONTEXT = multiprocessing.get_context("forkserver")
 MODULES_VARIABLE = "WORLDSWEEP_PRELOAD"
@@ -22,7 +23,8 @@ ENVIRONMENT = {
     "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
     # glibc would hand each batch's memory back to the system and fault it in again for the next.
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(2000 << 20),
+    "MALLOC_ARENA_MAX": "1",  # or else each further thread still would
 }
 
 
@@ -57,6 +59,16 @@ def end_with_parent() -> None:
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+@contextmanager
+def helper(module: str) -> Iterator[Callable[..., Any]]:
+    """Calls the module's functions, by name, in one worker, so that this process does without torch."""
+    with ProcessPoolExecutor(1, CONTEXT, end_with_parent) as worker:
+        try:
+            yield lambda name, *values: worker.submit(call, f"{module}:{name}", *values).result()
+        except BrokenExecutor:
+            raise UserError("the process that builds the agents died, as when memory runs out") from None
 
 
 def call(function: str, *arguments: Any) -> Any:

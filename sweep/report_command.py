@@ -20,7 +20,7 @@ def main(arguments: list[str]) -> None:
     gc.freeze()  # statsmodels collects garbage in every correction, and need not search these modules
 
     def settings(cls: Any) -> Any:
-        given = {field.name: getattr(options, field.name) for field in dataclasses.fields(cls)}
+        given = {field.name: getattr(options, field.name, None) for field in dataclasses.fields(cls)}
         return cls(**{name: value for name, value in given.items() if value is not None})
 
     try:

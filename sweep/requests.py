@@ -68,6 +68,11 @@ class Requests:
         return self._defaults[overrides]
 
 
+def group_of(override: str) -> str:
+    """The first part of its key."""
+    return re.split(r"[.=]", override.lstrip("+~"))[0]
+
+
 def _changed(config: DictConfig, default: DictConfig) -> list[str]:
     """A value that follows from another, as the paper's widths follow from the resolution, is no change."""
     written, usual = condition_of(_plain(config, resolve=False)), condition_of(_plain(default, resolve=False))

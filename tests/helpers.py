@@ -54,7 +54,7 @@ def config(command):
 
 def parts(command, device=CPU, bfloat16=False):
     composed = config(command)
-    return Parts(composed, Compute(device, composed.fast, bfloat16))
+    return Parts(composed, Compute(device, composed.fast, bfloat16, composed.cluster.threads))
 
 
 def take_over(folder):
@@ -64,7 +64,7 @@ def take_over(folder):
 
 
 def start(composed, folder, device=CPU):
-    return Run(composed, Compute(device, composed.fast), take_over(folder))
+    return Run(composed, Compute(device, composed.fast, False, composed.cluster.threads), take_over(folder))
 
 
 def execute(command, folder, device=CPU):

@@ -3,6 +3,7 @@
 import importlib
 import shutil
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -17,12 +18,13 @@ from worldsweep.runner.config import UserError
 from worldsweep.runner.folder import Status
 from worldsweep.runner.lease import leased
 from worldsweep.sweep.conditions import condition_name
+from worldsweep.sweep.experiments import Experiment
 from worldsweep.sweep.placing import Placing
 from worldsweep.sweep.preflight import check
 
 
 def make_plan(asked, check):
-    plan = Placing(asked, check).plan()
+    plan = Placing(asked, check, Experiment()).plan(defaultdict(lambda: None))
     for job in plan.jobs:
         plan.mark_queued(job)
     return plan

@@ -39,7 +39,7 @@ def test_trained_agents_are_scored_again_beside_their_first_scores():
     assert cli(f"evaluate {ddqn} eval.planner=softmax eval.env.size=5 eval.episodes=4")[0] == 0
     assert len(episodes(ddqn / "evaluations/env.size=5-episodes=4-planner=softmax")) == 8
     assert all(path.read_bytes() == content for path, content in first.items())
-    assert not evaluations("+eval.planner.budget=2").plan().jobs
+    assert not evaluations("+eval.planner.budget=2").plan({}).jobs
 
     stopped = shutil.copytree(cp / "evaluations/planner.budget=2", cp / "evaluations/stopped")
     (stopped / "episodes.csv").write_text((cp / "episodes.csv").read_text().splitlines()[0] + "\n")
@@ -65,4 +65,4 @@ def test_trained_agents_are_scored_again_beside_their_first_scores():
     (cp / "status.json").write_text(json.dumps(status))
     with pytest.raises(UserError, match=r"worldsweep\.planners\.tree has changed"):
         evaluations("eval.seed=1")
-    assert len(evaluations("eval.seed=1 code=accept").plan().jobs) == 2
+    assert len(evaluations("eval.seed=1 code=accept").plan({}).jobs) == 2

@@ -1,6 +1,4 @@
-import numpy as np
 import pytest
-import scipy.linalg
 import torch
 from helpers import CPU, config, execute, metrics, parts, start
 from torch.distributions import Normal, kl_divergence
@@ -8,8 +6,7 @@ from torch.distributions import Normal, kl_divergence
 from worldsweep.agents.planet.model import kl_loss
 from worldsweep.agents.planet.replay import Chunks
 from worldsweep.agents.planet.rssm import Gaussian
-from worldsweep.agents.planet.vision import to_pixels
-from worldsweep.agents.soap import Soap
+from worldsweep.agents.planet.vision import dither, to_pixels
 from worldsweep.envs.pendulum import render
 from worldsweep.runner.loop import Interrupted
 
@@ -56,9 +53,9 @@ def test_the_papers_networks_have_its_shapes(resolution, augment):
 
 def test_five_bit_frames_are_dequantised_and_centred():
     vision = parts("recipe=paper env.resolution=32").agent.settings.vision
-    pixels = to_pixels(
-        torch.tensor([0, 7, 8, 255], dtype=torch.uint8).repeat(5000, 1), vision, dequantise=True
-    )
+    frames = torch.tensor([0, 7, 8, 255], dtype=torch.uint8).repeat(5001, 1)
+    pixels = to_pixels(frames, vision, dither(frames, vision))
+    torch.testing.assert_close(pixels.mean(0), to_pixels(frames[0], vision), atol=5e-4, rtol=0)
     lowest = torch.tensor([0, 0, 1, 31]) / 32 - 0.5
     torch.testing.assert_close(pixels.amin(0), lowest, atol=1e-3, rtol=0)
     torch.testing.assert_close(pixels.amax(0), lowest + 1 / 32, atol=1e-3, rtol=0)
@@ -68,19 +65,21 @@ def test_five_bit_frames_are_dequantised_and_centred():
     "command", ["env.resolution=64", "env.resolution=35", "env.resolution=32 recipe=paper"]
 )
 @pytest.mark.parametrize(("bfloat16", "tolerance"), [(False, 1e-4), (True, 0.1)])
-def test_the_fast_path_agrees_with_the_plain_one(command, bfloat16, tolerance):
+def test_the_fast_path_agrees_with_the_plain_one(command, bfloat16, tolerance, monkeypatch):
+    monkeypatch.setattr("worldsweep.agents.planet.model.CACHED_PIXELS", 20_000)
+    monkeypatch.setattr("worldsweep.agents.planet.model.CACHED_STATES", 200)
     plain, fast = parts(f"{command} fast=false").agent.model, parts(command, bfloat16=bfloat16).agent.model
     fast.load_state_dict(plain.state_dict())
     batch, plans = chunks(int(command[15:17])), torch.randn(5, 8, 1)
     found = []
     for model in (plain, fast):
         torch.manual_seed(1)
-        losses = model.losses(batch)
+        losses = model.losses(model.lesson(*batch))
         gradients = torch.cat(
             [each.flatten() for each in torch.autograd.grad(losses["loss"], model.parameters())]
         )
         model.settings = model.settings.model_copy(update={"sample_beliefs": False})
-        found.append([*losses.values(), gradients, model.imagine(model.blank_state(8), plans)])
+        found.append([*losses.values(), gradients, model.imagine(model.blank_state(8), plans)[1]])
     for expected, got in zip(*found, strict=True):
         assert (got - expected).norm() <= tolerance * expected.norm()
 
@@ -131,56 +130,15 @@ def test_the_tuned_recipe_learns_to_swing_up_from_pixels(tmp_path):
     assert metrics(tmp_path)[-1]["test/train/return"] > -500  # random scores about -1230
 
 
-def test_soap_is_adamw_on_vectors():
-    ours, theirs = (torch.ones(5, requires_grad=True) for _ in range(2))
-    settings = {"lr": 0.1, "betas": (0.9, 0.99), "eps": 1e-3, "weight_decay": 0.1}
-    optimisers = Soap([ours], **settings), torch.optim.AdamW([theirs], **settings)
-    for _ in range(30):
-        ours.grad = theirs.grad = torch.randn(5)
-        for optimiser in optimisers:
-            optimiser.step()
-    torch.testing.assert_close(ours, theirs)
-
-
-def test_soap_solves_a_rotated_ill_conditioned_problem_that_adam_cannot():
-    rotation = scipy.linalg.qr(np.random.default_rng(0).normal(size=(12, 12)))[0]
-    inputs, wanted = torch.tensor(rotation * np.logspace(0, -1.5, 12)).float(), torch.randn(6, 12)
-
-    def distance(optimiser):
-        weights = torch.zeros(6, 12, requires_grad=True)
-        optimiser = optimiser([weights], lr=0.05, betas=(0.9, 0.99), eps=1e-12, weight_decay=0)
-        for step in range(600):
-            optimiser.param_groups[0]["lr"] = 0.05 * (1 - step / 600)
-            optimiser.zero_grad()
-            ((weights - wanted) @ inputs).square().sum().backward()
-            optimiser.step()
-        return (weights - wanted).norm()
-
-    assert distance(Soap) < 0.5 * distance(torch.optim.AdamW)
-
-
-@pytest.mark.parametrize(
-    "command", ["augment=mirror_translate", "recipe=paper augment=mirror", "agent=oracle"]
-)
-def test_nothing_leaves_the_device(command, monkeypatch):
-    """Tensors on the meta device hold no data, so any copy to the host, or mixing with it, raises."""
-    monkeypatch.setattr(
-        torch,
-        "autocast",
-        lambda *_, **__: torch.enable_grad() if torch.is_grad_enabled() else torch.no_grad(),
-    )
-    meta = torch.device("meta")
-    built = parts(f"{command} fast=false env.resolution=32 planner.iterations=1 planner.horizon=2", meta)
-    agent, env = built.agent, built.training_env(2, 0)
-    env.reset()
-    outputs = [*env.step(env.spec.actions.sample(2, meta), 2), env.observe()]
-    if agent.privileged:
-        outputs.append(agent.policy(2, built.trials[0].planner)(env.state, None))
-    else:
-        agent.replay.chunk = 3
-        agent.replay.add_stretch({name: part[:, 0].to(meta) for name, part in chunks(32)._asdict().items()})
-        outputs += [*agent.update(0).values(), agent.policy(2, built.trials[0].planner)(env.observe(), None)]
-    assert {output.device for output in outputs} == {meta}
+def test_the_mirror_gap_is_nothing_for_a_model_blind_to_left_and_right(tmp_path):
+    run = execute("recipe=smoke env.resolution=16 agent.updates=1 eval.episodes=1", tmp_path)
+    assert metrics(tmp_path)[-1]["test/train/model/mirror_gap"] > 1e-5
+    agent, (frames, actions, _) = run.parts.agent, chunks(16)
+    assert agent.examine(lambda: (frames.minimum(frames.flip(-1)), 0 * actions[1:]))["mirror_gap"].eq(0).all()
+    with torch.no_grad():  # a model that predicts the action itself, whose mirror image is its negative
+        agent.model.expected_rewards = lambda frames, actions: actions[..., 0]
+        gaps = agent.examine(lambda: (frames, actions[1:]))["mirror_gap"]
+    torch.testing.assert_close(gaps, 2 * actions[1:].abs().flatten() / agent.action_repeat)
 
 
 @pytest.mark.cuda

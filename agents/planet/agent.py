@@ -1,52 +1,28 @@
 """PlaNet: learn a world model from pixels, and act by planning in it."""
 
 import math
-from functools import partial
+from functools import reduce
 from typing import Any
 
 import torch
 from PIL.Image import Image
-from torch import Tensor
+from torch import Tensor, nn
 
-from worldsweep.agents.base import Context, Episode, Learner, Piece, Policy
-from worldsweep.agents.planet.model import WorldModel
+from worldsweep.agents.base import Context, Episode, Learner, Piece, Policy, RandomEpisodes
+from worldsweep.agents.optimisers import OPTIMISERS
+from worldsweep.agents.planet.controller import Controller
+from worldsweep.agents.planet.model import CACHED_PIXELS, Lesson, WorldModel
 from worldsweep.agents.planet.pictures import real_and_imagined
 from worldsweep.agents.planet.replay import Replay
 from worldsweep.agents.planet.settings import PlanetSettings
-from worldsweep.agents.soap import Soap
-from worldsweep.envs.base import Outcome
+from worldsweep.agents.planet.value import QFunction
+from worldsweep.agents.planet.views import Views
+from worldsweep.envs.base import EnvSpec, Outcome
 from worldsweep.planners.base import Planner
 from worldsweep.planners.cem import Cem
 
 MAX_EXPLORERS = 50
 WARM_UP_SHARE = 0.03
-
-
-class Controller:
-    """Follows one episode in each row with the model's filter, and plans from what it believes."""
-
-    def __init__(self, model: WorldModel, planner: Planner, rows: int) -> None:
-        assert isinstance(planner, Cem)
-        self.model, self.planner = model, planner
-        self.state = model.blank_state(rows)
-        self.plan = planner.no_plan(rows, self.state.device)
-        self.action = self.plan[0].clone()
-
-    @torch.no_grad()
-    def __call__(self, frame: Tensor, noise: float = 0.0) -> Tensor:
-        first = ~self.state.any(dim=1, keepdim=True)
-        origin = self.state = self.model.observe(self.state, self.action[None], frame[None])[0]
-        if self.model.settings.start_at_rest:
-            # One frame shows no motion, and the model would guess a speed typical of its data.
-            origin = self.model.observe(origin, self.action[None], frame[None])[0].where(first, origin)
-        self.plan = self.planner.plan(self.model, origin, self.plan)
-        self.action = self.planner.actions.clip(self.plan[0] + noise * torch.randn_like(self.action))
-        return self.action
-
-    def forget(self, which: Tensor) -> None:
-        self.state, self.plan, self.action = (
-            memory.masked_fill(which[:, None], 0) for memory in (self.state, self.plan, self.action)
-        )
 
 
 class Planet(Learner):
@@ -58,6 +34,7 @@ class Planet(Learner):
 
     Settings = PlanetSettings
     settings: PlanetSettings
+    splits_batches = True
 
     def __init__(self, settings: PlanetSettings, context: Context) -> None:
         super().__init__(settings, context)
@@ -82,22 +59,28 @@ class Planet(Learner):
         self.early_updates = round(settings.updates * (1 - settings.final_share))
 
         self.model = WorldModel(settings, context).to(device)
-        optimiser = (
-            Soap if settings.optimiser == "soap" else partial(torch.optim.AdamW, fused=context.compute.fast)
-        )
-        self.optimiser: torch.optim.Optimizer = optimiser(
-            self.model.parameters(),
-            lr=settings.learning_rate,
-            betas=(0.9, settings.beta2),
-            eps=settings.epsilon,
-            weight_decay=settings.weight_decay,
-        )
+        trained: dict[str, nn.Module] = {"optimiser": self.model}
+        self.value, self.views = None, Views(context.augmentation, settings.value.averaged)
+        if settings.value.enabled:
+            self.value = QFunction(self.model, context.planner.actions).to(device)
+            trained["value_optimiser"] = self.value.online
+        self.optimisers = {
+            name: OPTIMISERS[settings.optimiser](
+                module.parameters(), (0.9, settings.beta2), settings.epsilon, settings.weight_decay
+            )
+            for name, module in trained.items()
+        }
+        self._record()
         capacity = math.ceil(steps / spec.horizon) * frames
         self.replay = Replay(spec, self.explorers, settings.chunk_length, stretch, capacity, device)
-        self.controller = Controller(self.model, context.planner, self.explorers)
+        self.controller = Controller(self.model, self.value, context.planner, self.explorers)
+
+    def check(self, spec: EnvSpec, planner: Planner) -> None:
+        super().check(spec, planner)
+        Controller(self.model, self.value, planner, 1)
 
     def policy(self, rows: int, planner: Planner) -> Policy:
-        controller = Controller(self.model, planner, rows)
+        controller = Controller(self.model, self.value, planner, rows)
         return lambda frame, _: controller(frame)
 
     def explore(self, observation: Tensor, first: Tensor) -> Tensor:
@@ -121,23 +104,66 @@ class Planet(Learner):
         return self.early_updates * round_start // self.context.steps
 
     def update(self, number: int) -> dict[str, Tensor]:
-        chunks = self.replay.sample(self.settings.batch_size)
-        losses = self.model.losses(chunks, final=number >= self.early_updates)
-        self.optimiser.zero_grad()
-        losses["loss"].backward()
-        norm = torch.nn.utils.clip_grad_norm_(
-            self.model.parameters(), self.settings.gradient_norm, foreach=self.context.compute.fast
-        )
-        self.optimiser.param_groups[0]["lr"] = self._learning_rate(number)
-        self.optimiser.step()
-        return {name: value.detach() for name, value in losses.items()} | {"gradient_norm": norm}
+        settings, (frames, actions, rewards) = self.settings, self.replay.sample(self.settings.batch_size)
+        inputs, targets, told = self.context.augmentation(frames, actions)
+        self.optimisers["optimiser"].prepare(self._schedule(number) * settings.learning_rate)
+        final = number >= self.early_updates
+        metrics = self.learn_model(final, inputs, told, rewards, None if targets is inputs else targets)
+        if self.value:
+            self.optimisers["value_optimiser"].prepare(self._schedule(number) * settings.value.learning_rate)
+            metrics |= self.learn_value(self.views.inputs(frames), actions, rewards)
+        return metrics
 
-    def _learning_rate(self, number: int) -> float:
+    def _record(self) -> None:
+        # Strided convolutions keep a CPU busy with arithmetic, and a tape would only copy their results.
+        busy = self.settings.vision.kind == "convolutions" and self.context.compute.device.type == "cpu"
+        recorded: Any = (lambda function: function) if busy else self.context.compute.recorded
+        self.learn_model, self.learn_value = recorded(self._learn_model), recorded(self._learn_value)
+
+    def _learn_model(self, final: bool, inputs: Tensor, *others: Any) -> dict[str, Tensor]:
+        def piece(lesson: Lesson) -> dict[str, Tensor]:
+            share = lesson.rewards.shape[1] / inputs.shape[1]
+            terms = {name: share * term for name, term in self.model.losses(lesson, final).items()}
+            gradient = self.optimisers["optimiser"].gradient(terms["loss"])
+            return {name: term.detach() for name, term in terms.items()} | {"gradient": gradient}
+
+        compute = self.context.compute
+        count = min(compute.threads, inputs.numel() // CACHED_PIXELS)
+        pieces = compute.in_pieces(piece, count, self.model.lesson(inputs, *others), dim=1)
+        terms = {name: reduce(torch.add, [each[name] for each in pieces]) for name in pieces[0]}
+        norm = self._descend("optimiser", terms.pop("gradient"))
+        return terms | {"gradient_norm": norm}
+
+    def _learn_value(self, *batch: Tensor) -> dict[str, Tensor]:
+        assert self.value
+        terms = self.value.loss(*self.value.examples(self.model, self.views, *batch))
+        self._descend("value_optimiser", self.optimisers["value_optimiser"].gradient(terms["loss/value"]))
+        self.value.follow()
+        return {name: value.detach() for name, value in terms.items()}
+
+    def _descend(self, name: str, gradient: Tensor) -> Tensor:
+        """Gives the gradient's norm."""
+        norm = gradient.norm()
+        self.optimisers[name].step(gradient.mul_((self.settings.gradient_norm / (norm + 1e-6)).clamp(max=1)))
+        return norm
+
+    def _schedule(self, number: int) -> float:
         if self.settings.schedule == "constant":
-            return self.settings.learning_rate
+            return 1.0
         progress = (number + 0.5) / self.settings.updates
-        share = min(progress / WARM_UP_SHARE, 1) * (1 + math.cos(math.pi * progress)) / 2
-        return share * self.settings.learning_rate
+        return min(progress / WARM_UP_SHARE, 1) * (1 + math.cos(math.pi * progress)) / 2
+
+    @torch.no_grad()
+    def examine(self, random_episodes: RandomEpisodes) -> dict[str, Tensor]:
+        """The thesis's third experiment: the gap between a step's predicted reward and its mirror's."""
+        if not (mirrors := self.context.spec.mirrors):
+            return {}
+        frames, actions = random_episodes()
+        plain = self.model.expected_rewards(frames, actions)
+        mirrored = [
+            self.model.expected_rewards(each.observation(frames), each.action(actions)) for each in mirrors
+        ]
+        return {"mirror_gap": (torch.stack(mirrored) - plain).abs().flatten() / self.action_repeat}
 
     def pictures(self, episode: Episode) -> dict[str, Image]:
         return {"imagined": real_and_imagined(self.model, episode)}
@@ -146,7 +172,8 @@ class Planet(Learner):
         controller = self.controller
         return {
             "model": self.model.state_dict(),
-            "optimiser": self.optimiser.state_dict(),
+            "value": self.value.state_dict() if self.value else None,
+            **{name: optimiser.state_dict() for name, optimiser in self.optimisers.items()},
             "replay": self.replay.state_dict(),
             "controller": [controller.state, controller.plan, controller.action],
             "steps_stored": self.steps_stored,
@@ -154,7 +181,11 @@ class Planet(Learner):
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         self.model.load_state_dict(saved["model"])
-        self.optimiser.load_state_dict(saved["optimiser"])
+        if self.value:
+            self.value.load_state_dict(saved["value"])
+        for name, optimiser in self.optimisers.items():
+            optimiser.load_state_dict(saved[name])
+        self._record()
         self.replay.load_state_dict(saved["replay"])
         controller, device = self.controller, self.context.compute.device
         controller.state, controller.plan, controller.action = (

@@ -1,14 +1,28 @@
 """PlaNet's world model and its loss."""
 
+import math
+from itertools import repeat
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 
 from worldsweep.agents.base import Context
-from worldsweep.agents.planet.replay import Chunks
 from worldsweep.agents.planet.rssm import ACTIVATIONS, Gaussian, Rssm
 from worldsweep.agents.planet.settings import PlanetSettings
-from worldsweep.agents.planet.vision import build_decoder, build_encoder, to_frames, to_pixels
+from worldsweep.agents.planet.vision import build_decoder, build_encoder, dither, to_frames, to_pixels
 from worldsweep.envs.base import Actions
+
+CACHED_PIXELS, CACHED_STATES = 1_000_000, 120_000  # numbers in a piece of a batch on a CPU
+
+
+class Lesson(NamedTuple):
+    """[time, batch, ...], with all the noise that the loss needs, so that it can be taken in pieces."""
+
+    actions: Tensor
+    rewards: Tensor
+    noise: Tensor
+    frames: list[tuple[Tensor, Tensor | None]]  # with their dither: the inputs, and any other targets
 
 
 def symlog(values: Tensor) -> Tensor:
@@ -34,60 +48,117 @@ class WorldModel(nn.Module):
         super().__init__()
         self.settings, self.compute, self.augmentation = settings, context.compute, context.augmentation
         vision, spec, activation = settings.vision, context.spec, ACTIVATIONS[settings.rssm.activation]
-        self.encoder = build_encoder(vision, self.augmentation.input_shape, activation)
+        self.encoder = build_encoder(
+            vision, self.augmentation.input_shape, activation, fast=self.compute.fast
+        )
         assert isinstance(spec.actions, Actions)
         self.rssm = Rssm(settings.rssm, spec.actions.size, vision.embedding)
         self.decoder = build_decoder(
             vision, self.rssm.state_size, spec.observation_shape, activation, fast=self.compute.fast
         )
+        self.imagine = self.compute.recorded(self._imagine)
+        self.frames_at_once = max(1, CACHED_PIXELS // math.prod(spec.observation_shape))
         if self.compute.fast and vision.kind == "convolutions":
             self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def blank_state(self, rows: int) -> Tensor:
         return torch.zeros(rows, self.rssm.state_size, device=self.compute.device)
 
-    def losses(self, chunks: Chunks, *, final: bool = False) -> dict[str, Tensor]:
-        """The variational bound (Hafner et al. 2019, equation 3) under "loss", and its terms."""
-        vision, weights = self.settings.vision, self.settings.loss
-        inputs, targets, actions = self.augmentation(chunks.frames, chunks.actions)
-        pixels = to_pixels(inputs, vision, dequantise=True)
-        wanted = pixels if targets is inputs else to_pixels(targets, vision, dequantise=True)
-
+    def lesson(
+        self, inputs: Tensor, actions: Tensor, rewards: Tensor, targets: Tensor | None = None
+    ) -> Lesson:
+        """Of chunks. The decoder is to draw `targets`, if they are other frames than the `inputs`."""
+        shown = [
+            (frames, dither(frames, self.settings.vision))
+            for frames in (inputs, targets)
+            if frames is not None
+        ]
         # A chunk begins as an episode does: a blank state takes in a frame, after no action and no reward.
         actions = torch.cat([torch.zeros_like(actions[:1]), actions[1:]])
-        blank = self.blank_state(actions.shape[1])
-        states, posterior = self.rssm.filter(blank, actions, self._embed(pixels), sample=True)
+        return Lesson(actions, rewards, self._noise(actions), shown)
+
+    def losses(self, lesson: Lesson, final: bool = False) -> dict[str, Tensor]:
+        """The variational bound (Hafner et al. 2019, equation 3) under "loss", and its terms."""
+        weights, (actions, rewards, noise, shown) = self.settings.loss, lesson
+        pixels = [self._pixels(*frames) for frames in shown]
+        embeddings, wanted = self._encode(pixels[0]).unflatten(0, rewards.shape), pixels[-1]
+        states, posterior = self.rssm.filter(self.blank_state(rewards.shape[1]), actions, embeddings, noise)
 
         with self.compute.autocast():
-            pixel_loss = self.decoder.squared_error(states.flatten(0, 1), wanted.flatten(0, 1))
-        rewards = symlog(chunks.rewards[1:]) if weights.symlog_rewards else chunks.rewards[1:]
+            pixel_loss = self.decoder.squared_error(states.flatten(0, 1), wanted) / rewards.numel()
+        rewards = symlog(rewards[1:]) if weights.symlog_rewards else rewards[1:]
         reward_loss = (self.rssm.reward(states[1:]) - rewards).square().mean()
         # With a small share the encoder chases a target that it moves itself. That learns fastest, but
         # once the learning rate is low it can run away, so the final updates take a larger one.
         share = weights.final_kl_share if final else weights.posterior_kl_share
         kl = kl_loss(posterior, self.rssm.prior(states), share, weights.free_nats)
-        pixel_weight = weights.pixel_weight / (wanted[0, 0].numel() if weights.average_pixels else 1)
+        pixel_weight = weights.pixel_weight / (wanted[0][0].numel() if weights.average_pixels else 1)
         loss = pixel_weight * pixel_loss + weights.reward_weight * reward_loss + weights.kl_weight * kl
         return {"loss": loss, "loss/pixels": pixel_loss, "loss/reward": reward_loss, "loss/kl": kl}
 
-    def observe(self, state: Tensor, actions: Tensor, frames: Tensor) -> Tensor:
-        """The states [time, rows, state] after each action and the plain uint8 frame that it led to."""
-        pixels = to_pixels(self.augmentation.for_acting(frames), self.settings.vision, dequantise=False)
-        return self.rssm.filter(state, actions, self._embed(pixels), sample=self.settings.sample_beliefs)[0]
+    def embed(self, inputs: Tensor) -> Tensor:
+        """Of uint8 [time, rows, *input_shape]."""
+        return self._encode(self._pixels(inputs)).unflatten(0, inputs.shape[:2])
 
-    def imagine(self, state: Tensor, actions: Tensor) -> Tensor:
-        """The planner's interface."""
+    def filter(self, state: Tensor, actions: Tensor, embeddings: Tensor) -> Tensor:
+        return self.rssm.filter(state, actions, embeddings, self._acting_noise(actions))[0]
+
+    def observe(self, state: Tensor, actions: Tensor, inputs: Tensor) -> Tensor:
+        """The states [time, rows, state] after each action and the frame that it led to."""
+        return self.filter(state, actions, self.embed(inputs))
+
+    def _imagine(self, state: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        """The state after all `actions` [time, rows, action], and their rewards [time, rows]."""
+        if not len(actions):
+            return state, state.new_zeros(0, len(state))
+        count = math.ceil(state.numel() / CACHED_STATES)
+        pieces = self.compute.in_pieces(
+            self._roll_out, count, state[None], actions, self._acting_noise(actions), dim=1
+        )
+        states, rewards = zip(*pieces, strict=True)
+        return torch.cat(states), torch.cat(rewards, 1)
+
+    def _roll_out(self, start: Tensor, actions: Tensor, noise: Tensor | None) -> tuple[Tensor, Tensor]:
         with self.compute.autocast():
             if self.compute.bfloat16:
-                state, actions = state.bfloat16(), actions.bfloat16()
-            states = self.rssm.rollout(state, actions, sample=self.settings.sample_beliefs)
-            rewards = torch.stack([self.rssm.reward(state) for state in states]).float()
-        return (symexp(rewards) if self.settings.loss.symlog_rewards else rewards).sum(0)
+                start, actions = start.bfloat16(), actions.bfloat16()
+            rewards = []
+            for state in self.rssm.rollout(start[0], actions, noise):
+                rewards.append(self.rssm.reward(state))
+        return state.float(), self._unsqueezed(torch.stack(rewards).float())
+
+    def expected_rewards(self, frames: Tensor, actions: Tensor) -> Tensor:
+        """Of each of `actions` [time, rows, action], from the mean belief after the next of `frames`."""
+        actions = torch.cat([torch.zeros_like(actions[:1]), actions])
+        embeddings = self.embed(self.augmentation.for_acting(frames))
+        states = self.rssm.filter(self.blank_state(frames.shape[1]), actions, embeddings, None)[0]
+        return self._unsqueezed(self.rssm.reward(states[1:]))
 
     def draw(self, states: Tensor) -> Tensor:
         """The uint8 frames that `states` [rows, state] stand for."""
         return to_frames(self.decoder(states), self.settings.vision)
 
-    def _embed(self, pixels: Tensor) -> Tensor:
+    def _unsqueezed(self, rewards: Tensor) -> Tensor:
+        return symexp(rewards) if self.settings.loss.symlog_rewards else rewards
+
+    def _noise(self, actions: Tensor) -> Tensor:
+        return torch.randn(*actions.shape[:2], self.settings.rssm.latent, device=actions.device)
+
+    def _acting_noise(self, actions: Tensor) -> Tensor | None:
+        return self._noise(actions) if self.settings.sample_beliefs else None
+
+    def _pixels(self, frames: Tensor, noise: Tensor | None = None) -> list[Tensor]:
+        """In pieces of [frames, ...], whose activations stay in a CPU's cache."""
+        vision, frames, pieces = self.settings.vision, frames.flatten(0, 1), []
+        size = self.frames_at_once if self.compute.fast_cpu else len(frames)
+        dithers = repeat(None) if noise is None else noise.flatten(0, 1).split(size)
+        for piece, own in zip(frames.split(size), dithers, strict=False):
+            pixels = to_pixels(piece, vision, own)
+            if self.compute.fast and vision.kind == "convolutions":
+                pixels = pixels.contiguous(memory_format=torch.channels_last)
+            pieces.append(pixels)
+        return pieces
+
+    def _encode(self, pixels: list[Tensor]) -> Tensor:
         with self.compute.autocast():
-            return self.encoder(pixels.flatten(0, 1)).float().unflatten(0, pixels.shape[:2])
+            return torch.cat([self.encoder(piece) for piece in pixels]).float()

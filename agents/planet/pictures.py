@@ -15,8 +15,10 @@ def real_and_imagined(model: WorldModel, episode: Episode) -> Image.Image:
     """The model sees the first frames of `episode`. From then on it is told only the actions."""
     real = episode.observations[: SEEN + IMAGINED]
     actions = torch.cat([torch.zeros_like(episode.actions[:1]), episode.actions])[: len(real), None]
-    seen = model.observe(model.blank_state(1), actions[:SEEN], real[:SEEN, None])
-    drawn = model.draw(torch.cat([*seen, *model.rssm.rollout(seen[-1], actions[SEEN:], sample=False)]))
+    seen = model.observe(
+        model.blank_state(1), actions[:SEEN], model.augmentation.for_acting(real[:SEEN, None])
+    )
+    drawn = model.draw(torch.cat([*seen, *model.rssm.rollout(seen[-1], actions[SEEN:], None)]))
 
     pitch = CELL + GAP
     sheet = Image.new("RGB", (LEFT + len(real) * pitch, TOP + 2 * pitch), "gainsboro")

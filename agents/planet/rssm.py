@@ -3,6 +3,8 @@
 A state is the deterministic belief and the stochastic latent side by side: [..., belief + latent].
 """
 
+from collections.abc import Iterable, Iterator
+from itertools import repeat
 from typing import NamedTuple
 
 import torch
@@ -17,9 +19,6 @@ ACTIVATIONS: dict[str, type[nn.Module]] = {"relu": nn.ReLU, "silu": nn.SiLU}
 class Gaussian(NamedTuple):
     mean: Tensor
     std: Tensor
-
-    def sample(self) -> Tensor:
-        return torch.addcmul(self.mean, self.std, torch.randn_like(self.mean))
 
     def kl(self, other: "Gaussian") -> Tensor:
         """KL(self ‖ other), summed over the last axis."""
@@ -52,33 +51,34 @@ class Rssm(nn.Module):
         )
 
     def filter(
-        self, state: Tensor, actions: Tensor, embeddings: Tensor, *, sample: bool
+        self, state: Tensor, actions: Tensor, embeddings: Tensor, noise: Tensor | None
     ) -> tuple[Tensor, Gaussian]:
         """From `state` [rows, state], take each action [time, rows, action] and see the frame after it.
 
-        Returns the states [time, rows, state] and the posteriors that their latents came from.
+        Returns the states [time, rows, state] and the posteriors that their latents came from. Those are
+        sampled with standard normal `noise` [time, rows, latent], or else are the means.
         """
         belief, latent = state.split(self.sizes, dim=-1)
         beliefs, latents, posteriors = [], [], []
-        for action, evidence in zip(actions, self.posterior_embedding(embeddings), strict=True):
+        for action, evidence, draw in zip(
+            actions, self.posterior_embedding(embeddings), _draws(noise), strict=False
+        ):
             belief = self._advance(belief, latent, action)
             posterior = self.posterior_head(self.posterior_belief(belief) + evidence)
-            latent = self._latent(posterior, sample)
+            latent = self._latent(posterior, draw)
             beliefs.append(belief)
             latents.append(latent)
             posteriors.append(posterior)
         states = torch.cat([torch.stack(beliefs), torch.stack(latents)], dim=-1)
         return states, self._gaussian(torch.stack(posteriors))
 
-    def rollout(self, state: Tensor, actions: Tensor, *, sample: bool) -> list[Tensor]:
+    def rollout(self, state: Tensor, actions: Tensor, noise: Tensor | None) -> Iterator[Tensor]:
         """The state [rows, state] after each of `actions` [time, rows, action], with no frame seen."""
         belief, latent = state.split(self.sizes, dim=-1)
-        states = []
-        for action in actions:
+        for action, draw in zip(actions, _draws(noise), strict=False):
             belief = self._advance(belief, latent, action)
-            latent = self._latent(self.prior_head(belief), sample)
-            states.append(torch.cat([belief, latent], dim=-1))
-        return states
+            latent = self._latent(self.prior_head(belief), draw)
+            yield torch.cat([belief, latent], dim=-1)
 
     def prior(self, states: Tensor) -> Gaussian:
         """What the beliefs of `states` alone say of their latents."""
@@ -93,7 +93,13 @@ class Rssm(nn.Module):
 
     def _gaussian(self, parameters: Tensor) -> Gaussian:
         mean, spread = parameters.chunk(2, dim=-1)
-        return Gaussian(mean, functional.softplus(spread) + self.min_std)
+        return Gaussian(mean, functional.softplus(spread.contiguous()) + self.min_std)
 
-    def _latent(self, parameters: Tensor, sample: bool) -> Tensor:
-        return self._gaussian(parameters).sample() if sample else parameters[..., : self.sizes[1]]
+    def _latent(self, parameters: Tensor, draw: Tensor | None) -> Tensor:
+        if draw is None:
+            return parameters[..., : self.sizes[1]]
+        return torch.addcmul(*self._gaussian(parameters), draw.to(parameters.dtype))
+
+
+def _draws(noise: Tensor | None) -> Iterable[Tensor | None]:
+    return repeat(None) if noise is None else noise.unbind()

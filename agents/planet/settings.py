@@ -50,6 +50,23 @@ class LossSettings(BaseModel, frozen=True):
     free_nats: Weight
 
 
+class ValueSettings(BaseModel, frozen=True):
+    enabled: bool = False
+    averaged: bool = False
+    hidden: Width = 64
+    discount: float = Field(default=0.97, gt=0, lt=1)
+    target_rate: float = Field(default=0.2, gt=0, le=1)
+    learning_rate: Positive = 0.01
+    proposals: int = Field(default=5, ge=2, le=1000)
+    imagined_steps: int = Field(default=12, ge=0, le=100)
+
+    @model_validator(mode="after")
+    def _something_to_average(self) -> Self:
+        if self.averaged and not self.enabled:
+            raise ValueError("averaged=true needs enabled=true")
+        return self
+
+
 class PlanetSettings(BaseModel, frozen=True):
     data: Literal["collect", "random"]
     round_steps: int = Field(ge=1)
@@ -72,3 +89,4 @@ class PlanetSettings(BaseModel, frozen=True):
     vision: VisionSettings
     rssm: RssmSettings
     loss: LossSettings
+    value: ValueSettings = ValueSettings()

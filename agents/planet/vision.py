@@ -2,6 +2,7 @@
 
 import math
 from itertools import pairwise
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -12,27 +13,76 @@ from worldsweep.agents.planet.settings import VisionSettings
 Shape = tuple[int, ...]
 
 
-def to_pixels(frames: Tensor, settings: VisionSettings, *, dequantise: bool) -> Tensor:
-    """uint8 frames as floats, `zero_level` at 0. Dropped bits become noise, or else their mean."""
+def dither(frames: Tensor, settings: VisionSettings) -> Tensor | None:
+    """A random byte for each of `frames`, if bits are to be dropped. Eight come from each draw."""
+    if settings.bits == 8:
+        return None
+    words = torch.empty(math.ceil(frames.numel() / 8), dtype=torch.long, device=frames.device)
+    return words.random_(-(2**63), None).view(torch.uint8)[: frames.numel()].view(frames.shape)
+
+
+def to_pixels(frames: Tensor, settings: VisionSettings, noise: Tensor | None = None) -> Tensor:
+    """uint8 frames as floats, `zero_level` at 0. Dropped bits become `dither`'s noise, or else their mean."""
     if settings.bits == 8:
         return frames.float().mul_(1 / 255).sub_(settings.zero_level)
-    pixels = (frames >> (8 - settings.bits)).float()
-    pixels += torch.rand_like(pixels) if dequantise else 0.5
-    return pixels.mul_(2.0**-settings.bits).sub_(settings.zero_level)
+    pixels, step = (frames >> (8 - settings.bits)).float().mul_(2.0**-settings.bits), 2.0**-settings.bits
+    if noise is None:
+        return pixels.add_(step / 2 - settings.zero_level)
+    return pixels.add_(noise.float(), alpha=step / 256).add_(step / 512 - settings.zero_level)
 
 
 def to_frames(pixels: Tensor, settings: VisionSettings) -> Tensor:
     return ((pixels.float() + settings.zero_level) * 255).round().clamp(0, 255).to(torch.uint8)
 
 
-def build_encoder(settings: VisionSettings, shape: Shape, activation: type[nn.Module]) -> nn.Sequential:
+def _on_patches(pixels: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """A convolution whose stride is its kernel, as one product of matrices."""
+    side = weight.shape[-1]
+    patches = pixels.unfold(2, side, side).unfold(3, side, side).permute(0, 2, 3, 1, 4, 5).flatten(3)
+    return functional.linear(patches, weight.flatten(1), bias).permute(0, 3, 1, 2)
+
+
+class PatchConvolution(nn.Conv2d):
+    def forward(self, pixels: Tensor) -> Tensor:
+        margin = int(self.padding[0])
+        return _on_patches(functional.pad(pixels, [margin] * 4) if margin else pixels, self.weight, self.bias)
+
+
+class _DrawingError(torch.autograd.Function):
+    """The squared error of a transposed convolution of stride 2 and even size.
+
+    With three channels out, it is four times as fast as an ordinary one that draws four pixels at each place.
+    """
+
+    @staticmethod
+    def forward(context: Any, planes: Tensor, weight: Tensor, bias: Tensor, wanted: Tensor) -> Tensor:
+        half = weight.shape[-1] // 2
+        phases = weight.reshape(*weight.shape[:2], half, 2, half, 2).flip(2, 4).permute(1, 3, 5, 0, 2, 4)
+        drawn = functional.conv2d(planes, phases.flatten(0, 2), bias.repeat_interleave(4), padding=half - 1)
+        misses = functional.pixel_shuffle(drawn, 2).float().sub_(wanted)
+        context.save_for_backward(misses.to(planes.dtype), planes, weight)
+        return misses.square().sum()
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Any:
+        (misses, planes, weight), factor = context.saved_tensors, 2 * gradient
+        options = [misses.shape[1]], [2, 2], [0, 0], [1, 1], True, [0, 0], 1, [True] * 3
+        scaled = (factor * weight).to(planes.dtype)
+        of_planes, of_weight, of_bias = torch.ops.aten.convolution_backward(misses, planes, scaled, *options)
+        return of_planes, factor * of_weight.float(), factor * of_bias.float(), None
+
+
+def build_encoder(
+    settings: VisionSettings, shape: Shape, activation: type[nn.Module], *, fast: bool
+) -> nn.Sequential:
     """From pixels [rows, *shape] to [rows, embedding]."""
     patches = settings.kind == "patches"
+    convolution = PatchConvolution if patches and fast else nn.Conv2d
     layers: list[nn.Module] = []
     channels, size = shape[0], shape[-1]
     for width, kernel in zip(settings.encoder_channels, settings.encoder_kernels, strict=True):
         stride, padding = (kernel, math.ceil(-size % kernel / 2)) if patches else (2, 0)
-        layers += [nn.Conv2d(channels, width, kernel, stride, padding), activation()]
+        layers += [convolution(channels, width, kernel, stride, padding), activation(inplace=not patches)]
         channels, size = width, (size + 2 * padding - kernel) // stride + 1
         if size < 1:
             raise ValueError(f"frames of {shape[-1]} pixels are too small for its encoder_kernels")
@@ -47,21 +97,26 @@ def build_encoder(settings: VisionSettings, shape: Shape, activation: type[nn.Mo
 class Decoder(nn.Module):
     """From states [rows, state] to pixels [rows, *shape]."""
 
-    def squared_error(self, states: Tensor, pixels: Tensor) -> Tensor:
-        """Summed over each frame, and averaged over the rows."""
-        return (self(states) - pixels).square().sum() / len(pixels)
+    def squared_error(self, states: Tensor, pixels: list[Tensor]) -> Tensor:
+        """Summed over all. The rows of `pixels` come in pieces."""
+        pieces = zip(states.split(list(map(len, pixels))), pixels, strict=True)
+        return torch.stack([self._error(*piece) for piece in pieces]).sum()
+
+    def _error(self, states: Tensor, pixels: Tensor) -> Tensor:
+        return functional.mse_loss(self(states), pixels, reduction="sum")
 
 
 class ConvolutionDecoder(Decoder):
     def __init__(
-        self, settings: VisionSettings, state: int, shape: Shape, activation: type[nn.Module]
+        self, settings: VisionSettings, state: int, shape: Shape, activation: type[nn.Module], *, fast: bool
     ) -> None:
         super().__init__()
+        self.fast = fast and len(settings.decoder_kernels) > 1 and settings.decoder_kernels[-1] % 2 == 0
         widths = [*settings.decoder_channels, shape[0]]
         layers: list[nn.Module] = [nn.Linear(state, widths[0]), nn.Unflatten(1, (-1, 1, 1))]
         size = 1
         for (before, after), kernel in zip(pairwise(widths), settings.decoder_kernels, strict=True):
-            layers += [nn.ConvTranspose2d(before, after, kernel, stride=2), activation()]
+            layers += [nn.ConvTranspose2d(before, after, kernel, stride=2), activation(inplace=True)]
             size = 2 * (size - 1) + kernel
         if size != shape[-1]:
             raise ValueError(
@@ -72,6 +127,26 @@ class ConvolutionDecoder(Decoder):
 
     def forward(self, states: Tensor) -> Tensor:
         return self.layers(states)
+
+    def squared_error(self, states: Tensor, pixels: list[Tensor]) -> Tensor:
+        if not self.fast:
+            return super().squared_error(states, pixels)
+        # The dense layer and the first convolution are one linear map, which takes a quarter of their work.
+        dense, first, activation, last = (cast(Any, self.layers[place]) for place in (0, 2, 3, -1))
+        spread, side = first.weight.permute(0, 2, 3, 1).flatten(1), first.kernel_size[0]
+        planes = torch.addmm(
+            dense.bias @ spread + first.bias.repeat(side**2), states, dense.weight.T @ spread
+        )
+        planes = activation(planes).view(len(states), side, side, -1).permute(0, 3, 1, 2)
+        errors = []
+        for piece, wanted in zip(planes.split(list(map(len, pixels))), pixels, strict=True):
+            for layer in cast(
+                Any, self.layers[4:-1:2]
+            ):  # with its bias, oneDNN takes up to four times as long
+                piece = functional.conv_transpose2d(piece, layer.weight, stride=2)
+                piece = activation(piece.add_(layer.bias.to(piece.dtype)[:, None, None]))
+            errors.append(_DrawingError.apply(piece, last.weight, last.bias, wanted))
+        return torch.stack(errors).sum()
 
 
 class PatchDecoder(Decoder):
@@ -96,23 +171,21 @@ class PatchDecoder(Decoder):
         pixels = functional.conv_transpose2d(self.weights(states), self.patches, stride=self.patch)
         return pixels[..., : self.size, : self.size]
 
-    def squared_error(self, states: Tensor, pixels: Tensor) -> Tensor:
+    def _error(self, states: Tensor, pixels: Tensor) -> Tensor:
         if not self.fast or self.size % self.patch:
-            return super().squared_error(states, pixels)
+            return super()._error(states, pixels)
         # |Pw - x|² = wᵀ(PᵀP)w - 2 wᵀ(Pᵀx) + |x|², in which no frame is ever drawn. The terms nearly
         # cancel, so they need float32.
         weights = self.weights(states).float()
         with torch.autocast(pixels.device.type, enabled=False):
             flat = self.patches.flatten(1)
             drawn = ((flat @ flat.T) @ weights.flatten(2)).view_as(weights)
-            seen = functional.conv2d(pixels, self.patches, stride=self.patch)
-            error = (weights * (drawn - 2 * seen)).sum() + pixels.flatten() @ pixels.flatten()
-        return error / len(pixels)
+            seen = _on_patches(pixels, self.patches)
+            return (weights * (drawn - 2 * seen)).sum() + pixels.flatten() @ pixels.flatten()
 
 
 def build_decoder(
     settings: VisionSettings, state: int, shape: Shape, activation: type[nn.Module], *, fast: bool
 ) -> Decoder:
-    if settings.kind == "patches":
-        return PatchDecoder(settings, state, shape, activation, fast=fast)
-    return ConvolutionDecoder(settings, state, shape, activation)
+    kind = PatchDecoder if settings.kind == "patches" else ConvolutionDecoder
+    return kind(settings, state, shape, activation, fast=fast)

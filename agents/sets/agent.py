@@ -1,6 +1,8 @@
 """One agent, whose settings make it DDQN, UP, CP, WM-CP, NOSET, Dyna or CP-Graph."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,12 +15,13 @@ from worldsweep.agents.sets.cells import Cells, Transitions
 from worldsweep.agents.sets.encoders import Encoder, RawEncoder, VectorEncoder
 from worldsweep.agents.sets.exploration import Exploration, with_noise
 from worldsweep.agents.sets.imagination import Imagination
+from worldsweep.agents.sets.layers import Fusable
 from worldsweep.agents.sets.learning import Descent, ModelLearning, ValueLearning
 from worldsweep.agents.sets.model import WorldModel
 from worldsweep.agents.sets.replay import Replay
 from worldsweep.agents.sets.settings import SetSettings
 from worldsweep.agents.sets.value import ValueNetwork
-from worldsweep.agents.sets.ways import check_planner, is_unvarying, other_ways, paper_way
+from worldsweep.agents.sets.ways import can_be_recorded, check_planner, is_unvarying, other_ways, paper_way
 from worldsweep.envs.base import Choices, EnvSpec, Outcome, Task
 from worldsweep.planners.base import Notes, Planner
 from worldsweep.planners.graph import GraphSearch
@@ -59,11 +62,13 @@ def build_networks(settings: SetSettings, spec: EnvSpec) -> Imagination:
 class SetAgent(Learner):
     Settings = SetSettings
     settings: SetSettings
+    splits_batches = True
     mixed_precision = False  # neighbouring actions' values differ by less than bfloat16 resolves
 
     def __init__(self, settings: SetSettings, context: Context) -> None:
         super().__init__(settings, context)
         self.mind = mind = build_networks(settings, context.spec)
+        mind.compute = context.compute
         check_planner(mind, context.planner)
         if settings.imagined_starts and not (mind.model or self.knows_dynamics):
             raise ValueError("agent.imagined_starts needs a model; valid choices: agent=dyna, dyna_star")
@@ -95,12 +100,45 @@ class SetAgent(Learner):
         for name in ("exploration", "values", "world"):
             self.modules.add_module(name, getattr(self, name))
         self.modules.to(device)
+        for module in self.modules.modules():
+            if isinstance(module, Fusable):
+                module.fused = context.compute.fast_cpu
         self.descents: dict[str, Descent] = {}
         if settings.value and self.values:
             trained = self.values.online[1] if self.random_steps else self.values.online
-            self.descents["values"] = Descent(trained.parameters(), settings.value.optimiser)
+            self.descents["values"] = Descent(trained.parameters(), settings.value.optimiser, context.compute)
         if settings.model and self.world:
-            self.descents["world"] = Descent(self.world.parameters(), settings.model.optimiser)
+            self.descents["world"] = Descent(
+                self.world.parameters(), settings.model.optimiser, context.compute
+            )
+        self._record()
+
+    def _record(self) -> None:
+        """Afresh whenever a tensor that the recordings use has been replaced."""
+        recorded, planner = self.context.compute.recorded, self.context.planner
+        self.explored: Callable[..., Tensor] = partial(
+            self.exploration, self.mind, planner, self.world and self.world.rarity
+        )
+        if self.settings.exploration.policy != "planner" or can_be_recorded(planner):
+            self.explored = recorded(self.explored)
+        self.mind.recordings.clear()
+        if values := self.values:
+            self.learn_values = recorded(partial(values.learn, self.descents["values"]))
+        if world := self.world:
+            self.learn_world = recorded(partial(world.learn, self.descents["world"]))
+            self.welcome = recorded(world.welcome)
+
+    def compile(self) -> None:
+        codes, zeros = (
+            torch.zeros(2, *self.context.spec.observation_shape[:2], dtype=torch.long),
+            torch.zeros(2),
+        )
+        steps = Transitions(codes, zeros.long(), zeros, zeros.bool(), codes)
+        if self.values:
+            self.values.loss(steps, zeros)[0].backward()
+        if self.world:
+            self.world.model.losses(self.world.encoder, steps)
+        self.mind.values(self.mind.start(codes))
 
     # Acting
 
@@ -148,11 +186,7 @@ class SetAgent(Learner):
         epsilon = self.exploration.epsilon((step - start) / self.context.steps)
         if epsilon == 1 or step < self.settings.warm_up:
             return self.context.spec.actions.sample(len(observation), observation.device)
-        rarity = self.world and self.world.rarity
-        action = self.exploration(
-            self.mind, self.context.planner, rarity, self.cells.codes(observation), first
-        )
-        return with_noise(action, self.mind.actions, epsilon)
+        return with_noise(self.explored(self.cells.codes(observation), first), self.mind.actions, epsilon)
 
     # Learning
 
@@ -163,7 +197,8 @@ class SetAgent(Learner):
             start, taken = before[self.explorers :], action[self.explorers :]
             self.scouted.add(Transitions(start, taken, taken * 0, taken * 0, start))
             steps = Transitions(*(column[: self.explorers] for column in steps))
-        self.cells.watch(steps)
+        if self.cells.watch(steps):
+            self._record()
         self.exploration.watch(self.cells, steps)
         slots = self.replay.add(steps)
         if self.values:
@@ -173,7 +208,7 @@ class SetAgent(Learner):
             judged = (
                 self.settings.exploration.policy == "curious" and self.replay.count > self.settings.warm_up
             )
-            self.world.welcome(slots, steps, judged)
+            self.welcome(slots, steps, judged)
 
     def updates_due(self, step: int) -> int:
         return max(0, step - self.settings.warm_up) // self.settings.update_every
@@ -185,8 +220,8 @@ class SetAgent(Learner):
         if values and number >= skipped:
             slots, weights = values.draw(self.replay)
             batch = self._prepared(self.replay[slots])
-            loss, metrics = values.loss(self._with_imagined(batch), slots, weights)
-            self.descents["values"](loss, (number - skipped) / (self.updates - skipped))
+            self.descents["values"].prepare((number - skipped) / (self.updates - skipped))
+            metrics = self.learn_values(self._with_imagined(batch), slots, weights)
             if number == skipped:
                 values.follow(1.0)  # the encoder may have learned since the target was made
             elif (number + 1) % values.settings.target_every == 0:
@@ -197,9 +232,8 @@ class SetAgent(Learner):
             elif batch is None:
                 assert values
                 slots = self.replay.uniform(values.settings.batch_size)
-            loss, terms = world.loss(batch or self._prepared(self.replay[slots]), slots)
-            self.descents["world"](loss, number / self.model_updates)
-            metrics |= terms
+            self.descents["world"].prepare(number / self.model_updates)
+            metrics |= self.learn_world(batch or self._prepared(self.replay[slots]), slots)
         return metrics
 
     def _prepared(self, steps: Transitions) -> Transitions:
@@ -268,6 +302,7 @@ class SetAgent(Learner):
             descent.optimiser.load_state_dict(saved["optimisers"][name])
         for piece in saved["scouted"]:
             self.scouted.load(piece)
+        self._record()
 
     def experience_bytes(self) -> int:
         return sum(column.nbytes for column in self.replay.columns)

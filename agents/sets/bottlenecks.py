@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from worldsweep.agents.sets.layers import Attention, Layer, Objects, mlp, with_action
+from worldsweep.agents.sets.layers import Attention, Layer, Mlp, Objects, with_action
 from worldsweep.agents.sets.settings import BottleneckSettings, LayerSettings
 
 
@@ -42,7 +42,7 @@ class Slots(Everything):
         self.queries = nn.Parameter(nn.init.xavier_normal_(torch.empty(settings.size, width)))
         self.gather = Attention(width, layer, relative=False)
         self.scatter = Attention(width, layer, layer.relative, width + action)
-        self.merge = mlp(2 * width + action, layer.hidden, width) if settings.integration == "mlp" else None
+        self.merge = Mlp(2 * width + action, layer.hidden, width) if settings.integration == "mlp" else None
 
     def select(self, objects: Objects, action: Tensor, changed: Tensor | None) -> Selection:
         objects = self.layer(objects, action)
@@ -63,10 +63,7 @@ class Slots(Everything):
         self, objects: Objects, selection: Selection, predicted: Objects, action: Tensor, narrow: nn.Module
     ) -> Tensor:
         asking = Objects(with_action(objects.repeated(len(action)).features, action), objects.places)
-        scores = self.scatter.scores(asking, predicted).mT  # a softmax along the last axis is slow when short
-        if self.relative:
-            scores = functional.pad(scores, (0, 0, 0, 1))
-        read = self.scatter.read(scores.softmax(-2)[..., : self.settings.size, :].mT, predicted)
+        read = self.scatter(asking, predicted, or_nothing=self.relative)
         return narrow(self.merge(torch.cat([asking.features, read], -1)) if self.merge else read)
 
 

@@ -1,5 +1,7 @@
 """How a set agent acts while it trains."""
 
+from functools import lru_cache
+
 import torch
 from torch import Tensor, nn
 
@@ -51,7 +53,7 @@ class Exploration(nn.Module):
                 (ENDING + worthwhile + CURIOSITY * rarity(cells.event(expected)) ** 2).log().view_as(actions)
             )
             appeal -= settings.pull * self._remoteness(cells, codes, cells.changed(expected))
-        self.tried[first] = 0
+        self.tried *= ~first[:, None, None]
         here = torch.arange(len(codes), device=codes.device), cells.identify(codes) % COUNTERS
         action = sample(appeal - settings.restlessness * self.tried[here])
         self.tried[*here, action] = self.tried[*here, action].clamp(max=254) + 1
@@ -65,12 +67,18 @@ class Exploration(nn.Module):
     def _remoteness(self, cells: Cells, codes: Tensor, changed: Tensor) -> Tensor:
         """How far each action's changes are from the least disturbed kind of cell: [rows, actions]."""
         counts = self.disturbed[cells.quiet.take(codes).flatten(1)]
-        places = grid_places(*codes.shape[1:], codes.device)[0]
+        apart = _distances(*codes.shape[1:], codes.device)
         others = counts > counts.amin(1, keepdim=True)
-        distances = torch.cdist(places, places, p=1).masked_fill(others[:, None], torch.inf).amin(2)
-        changed = changed.view(len(codes), -1, len(places)).float()
+        distances = apart.masked_fill(others[:, None], torch.inf).amin(2)
+        changed = changed.view(len(codes), -1, len(apart)).float()
         means = (changed @ distances[..., None])[..., 0] / changed.sum(2)  # NaN where nothing changes
         return (means - means.nanmean(1, keepdim=True)).nan_to_num(0).clamp(-1, 1)
+
+
+@lru_cache
+def _distances(width: int, height: int, device: torch.device) -> Tensor:
+    places = grid_places(width, height, device)[0]
+    return torch.cdist(places, places, p=1)
 
 
 def with_noise(action: Tensor, count: int, epsilon: float) -> Tensor:

@@ -1,18 +1,24 @@
 """An agent's networks as a planner's simulator."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from worldsweep.agents.base import Compute
+from worldsweep.agents.fast.lanes import recording
 from worldsweep.agents.sets import atoms
 from worldsweep.agents.sets.cells import Transitions
 from worldsweep.agents.sets.encoders import Encoder, VectorEncoder
 from worldsweep.agents.sets.model import WorldModel
 from worldsweep.agents.sets.value import ValueNetwork
 
-CPU_OBJECTS = 8192  # in one pass: more would fall out of the cache
-GPU_OBJECTS = 1 << 19
+CPU_OBJECTS = 2304  # in one pass: more would fall out of the cache
+GPU_OBJECTS = 1 << 16
+PLAIN = Compute(torch.device("cpu"), fast=False)
 
 
 @dataclass
@@ -26,6 +32,8 @@ class Imagination:
     model_encoder: Encoder
     model: WorldModel | None
     best_return: float = 1.0  # the highest atom
+    compute: Compute = PLAIN
+    recordings: dict[object, Callable[..., Any]] = field(default_factory=dict)
 
     @property
     def discrete(self) -> bool:
@@ -54,16 +62,36 @@ class Imagination:
     def values(self, state: Tensor) -> Tensor:
         if not self.value:
             return torch.zeros(len(state), self.actions, device=state.device)
-        parts = state.split(_rows_at_once(state))
-        return atoms.mean(
-            torch.cat([self.value(self.encoder(part) if self.discrete else part) for part in parts])
-        )
+        return self._in_batches(self._values, 1, state)[0]
 
     def step(self, state: Tensor, actions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        rows = max(1, _rows_at_once(state) // actions.shape[1])
-        results = map(self._step, state.split(rows), actions.split(rows))
-        following, reward, ends = map(torch.cat, zip(*results, strict=True))
+        following, reward, ends = self._in_batches(self._step, actions.shape[1], state, actions)
         return following, reward, ends
+
+    def _in_batches(self, function: Callable[..., Any], copies: int, *batch: Tensor) -> list[Tensor]:
+        """Each of the function's results has `copies` rows for each of the batch's."""
+        state, compute = batch[0], self.compute
+        rows = max(1, (GPU_OBJECTS if state.is_cuda else CPU_OBJECTS) // (copies * state.shape[1:3].numel()))
+
+        def in_pieces(*parts: Tensor) -> list[Any]:
+            return compute.in_pieces(function, math.ceil(len(parts[0]) / rows), *parts)
+
+        play, results = self.recordings.setdefault((function.__name__, rows), compute.recorded(in_pieces)), []
+        for parts in zip(*(column.split(rows * compute.threads) for column in batch), strict=True):
+            count = len(parts[0])
+            if compute.fast and not recording.get():  # a few sizes serve all
+                padded = (
+                    torch.arange(min(_rounded_up(count), rows * compute.threads), device=state.device) % count
+                )
+                parts = tuple(part.index_select(0, padded) for part in parts)
+            results.append(
+                [torch.cat(column)[: count * copies] for column in zip(*play(*parts), strict=True)]
+            )
+        return list(map(torch.cat, zip(*results, strict=True)))
+
+    def _values(self, state: Tensor) -> tuple[Tensor]:
+        assert self.value
+        return (atoms.mean(self.value(self.encoder(state) if self.discrete else state)),)
 
     def _step(self, state: Tensor, actions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         assert self.model
@@ -80,5 +108,7 @@ class Imagination:
         return Transitions(before, actions.flatten(), reward, ends, after)
 
 
-def _rows_at_once(state: Tensor) -> int:
-    return max(1, (GPU_OBJECTS if state.is_cuda else CPU_OBJECTS) // (state.shape[1] * state.shape[2]))
+def _rounded_up(count: int) -> int:
+    """To 1, 2, 3, 4, 6, 8, 12, 16 and so on."""
+    unit = 1 << max(count.bit_length() - 2, 0)
+    return math.ceil(count / unit) * unit

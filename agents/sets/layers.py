@@ -9,6 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from worldsweep.agents.fast import norm
+from worldsweep.agents.fast.attention import attention
+from worldsweep.agents.fast.tape import constant
 from worldsweep.agents.sets.settings import LayerSettings
 
 TAIL = 8
@@ -33,16 +36,21 @@ def with_action(features: Tensor, action: Tensor) -> Tensor:
     return torch.cat([features, action[:, None].expand(-1, features.shape[1], -1)], -1)
 
 
-def mlp(*widths: int) -> nn.Sequential:
-    layers = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU())]
-    return nn.Sequential(*layers[:-1])
+class Mlp(nn.Sequential):
+    def __init__(self, *widths: int) -> None:
+        layers = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU(inplace=True))]
+        super().__init__(*layers[:-1])
+
+    def forward(self, features: Tensor) -> Tensor:
+        # As a matrix, since autograd copies a view that is changed in place.
+        return super().forward(features.flatten(0, -2)).unflatten(0, features.shape[:-1])
 
 
 @lru_cache
 def grid_places(width: int, height: int, device: torch.device) -> tuple[Tensor, Tensor]:
     """Each cell's place [objects, 2], and its distances to the four edges [objects, 4]."""
     places = torch.cartesian_prod(torch.arange(width), torch.arange(height)).float()
-    return places.to(device), torch.cat([places, places[-1] - places], 1).to(device)
+    return constant(places.to(device)), constant(torch.cat([places, places[-1] - places], 1).to(device))
 
 
 class Placing(nn.Module):
@@ -68,7 +76,18 @@ class Placing(nn.Module):
         return Objects(features, places[None, None])
 
 
-class Attention(nn.Module):
+class Fusable(nn.Module):
+    fused = False  # whether to use the CPU's kernel
+
+
+class Norm(nn.LayerNorm, Fusable):
+    def forward(self, features: Tensor) -> Tensor:
+        if self.fused and features.shape[-1] in range(norm.LANES, norm.WIDEST + 1, norm.LANES):
+            return norm.layer_norm(features, self.weight, self.bias, self.eps)
+        return super().forward(features)
+
+
+class Attention(Fusable):
     """With `relative`, scores depend on where a key lies from its query.
 
     Rotary embeddings tell the directions apart, each of which is learned for itself, and every head pays
@@ -83,25 +102,38 @@ class Attention(nn.Module):
         self.query, self.key = nn.Linear(query_width or width, width), nn.Linear(width, width)
         self.value, self.out = nn.Linear(width, width), nn.Linear(width, width)
         slopes = settings.distance_penalty * 0.25 ** torch.arange(self.heads)
-        self.register_buffer("slopes", slopes[:, None, None], persistent=False)
+        self.register_buffer("slopes", constant(slopes[:, None, None]), persistent=False)
 
     def scores(self, asking: Objects, asked: Objects) -> Tensor:
         """[rows, heads, asking, asked]."""
+        queries, keys, bias = self._compared(asking, asked)
+        scores = queries / math.sqrt(queries.shape[-1]) @ keys.mT
+        return scores if bias is None else scores + bias
+
+    def read(self, weights: Tensor, asked: Objects) -> Tensor:
+        return self._merge(weights @ self._split(self.value(asked.features)))
+
+    def forward(self, asking: Objects, asked: Objects, *, or_nothing: bool = False) -> Tensor:
+        """`or_nothing` adds a key that scores 0 and has no value."""
+        (queries, keys, bias), values = self._compared(asking, asked), self._split(self.value(asked.features))
+        if or_nothing:
+            keys, values = (functional.pad(each, (0, 0, 0, 1)) for each in (keys, values))
+            bias = None if bias is None else functional.pad(bias, (0, 1))
+        attend = attention if self.fused else functional.scaled_dot_product_attention
+        return self._merge(attend(queries, keys, values, bias))
+
+    def _compared(self, asking: Objects, asked: Objects) -> tuple[Tensor, Tensor, Tensor | None]:
         queries, keys = self._split(self.query(asking.features)), self._split(self.key(asked.features))
-        queries = queries / math.sqrt(queries.shape[-1])
         if not self.relative:
-            return queries @ keys.mT
-        scores = _rotated(queries, asking.places) @ _rotated(keys, asked.places).mT
+            return queries, keys, None
         across, down = (
             asking.places[..., :, None, axis] - asked.places[..., None, :, axis] for axis in (0, 1)
         )
-        return scores.sub_(self.slopes * (across.abs() + down.abs()))
+        bias = -self.slopes * (across.abs() + down.abs())
+        return _rotated(queries, asking.places), _rotated(keys, asked.places), bias
 
-    def read(self, weights: Tensor, asked: Objects) -> Tensor:
-        return self.out((weights @ self._split(self.value(asked.features))).transpose(1, 2).flatten(2))
-
-    def forward(self, objects: Objects) -> Tensor:
-        return self.read(self.scores(objects, objects).softmax(-1), objects)
+    def _merge(self, heads: Tensor) -> Tensor:
+        return self.out(heads.transpose(1, 2).flatten(2))
 
     def _split(self, features: Tensor) -> Tensor:
         return features.unflatten(-1, (self.heads, -1)).transpose(1, 2)
@@ -125,16 +157,17 @@ class Layer(nn.Module):
         super().__init__()
         self.post_norm = settings.norm == "post"
         self.attention = Attention(width, settings, settings.relative) if settings.heads else None
-        self.attention_norm = nn.LayerNorm(width) if settings.heads else nn.Identity()
-        self.dense = mlp(width + action_width, *[settings.hidden] * (depth - 1), width)
-        self.dense_norm = nn.LayerNorm(width)
+        self.attention_norm = Norm(width) if settings.heads else nn.Identity()
+        self.dense = Mlp(width + action_width, *[settings.hidden] * (depth - 1), width)
+        self.dense_norm = Norm(width)
 
     def forward(self, objects: Objects, action: Tensor | None = None) -> Objects:
         features, places = objects
         if self.attention and self.post_norm:
-            features = self.attention_norm(features + self.attention(objects))
+            features = self.attention_norm(features + self.attention(objects, objects))
         elif self.attention:
-            features = features + self.attention(Objects(self.attention_norm(features), places))
+            normal = Objects(self.attention_norm(features), places)
+            features = features + self.attention(normal, normal)
         inputs = features if self.post_norm else self.dense_norm(features)
         if action is not None:
             features, places = Objects(features, places).repeated(len(action))
@@ -144,8 +177,8 @@ class Layer(nn.Module):
 
 
 def pooled(features: Tensor, kind: str) -> Tensor:
-    return features.mean(1) if kind == "mean" else features.max(1).values
+    return features.mean(1) if kind == "mean" else features.amax(1)
 
 
 def one_hot(action: Tensor, width: int) -> Tensor:
-    return functional.one_hot(action, width).float()
+    return (action[:, None] == torch.arange(width, device=action.device)).float()

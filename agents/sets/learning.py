@@ -1,11 +1,15 @@
 """The two things that a set agent learns: values by double DQN, and a model from what surprises it."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import reduce
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from worldsweep.agents.base import Compute
+from worldsweep.agents.optimisers import OPTIMISERS
 from worldsweep.agents.sets import atoms
 from worldsweep.agents.sets.cells import Transitions
 from worldsweep.agents.sets.encoders import Encoder
@@ -13,36 +17,41 @@ from worldsweep.agents.sets.model import WorldModel
 from worldsweep.agents.sets.replay import Rarity, Replay, SumTree
 from worldsweep.agents.sets.settings import OptimiserSettings, ValueSettings
 from worldsweep.agents.sets.value import ValueNetwork
-from worldsweep.agents.soap import Soap
 
 WARM_UP_SHARE = 0.02
 RARITY_EXPONENT = 0.75
 SURPRISE_WEIGHT = 0.3
+CACHED_OBJECTS = 2048  # in a piece of a batch on a CPU
 
 
 class Descent:
     """An optimiser, its schedule and its clipping."""
 
-    def __init__(self, parameters: Iterable[Tensor], settings: OptimiserSettings) -> None:
-        self.parameters, self.settings = list(parameters), settings
-        rate, epsilon, decay = settings.learning_rate, settings.epsilon, settings.weight_decay
-        self.optimiser: torch.optim.Optimizer = (
-            Soap(self.parameters, rate, (0.9, 0.99), epsilon, decay)
-            if settings.kind == "soap"
-            else torch.optim.AdamW(self.parameters, rate, eps=epsilon, weight_decay=decay, fused=True)
-        )
+    def __init__(self, parameters: Iterable[Tensor], settings: OptimiserSettings, compute: Compute) -> None:
+        self.compute = compute
+        self.settings, betas = settings, (0.9, 0.99 if settings.kind == "soap" else 0.999)
+        self.optimiser = OPTIMISERS[settings.kind](parameters, betas, settings.epsilon, settings.weight_decay)
 
-    def __call__(self, loss: Tensor, progress: float) -> None:
+    def prepare(self, progress: float) -> None:
         """`progress` is the share of the updates that came before this one."""
         settings, scale = self.settings, 1.0
         if settings.decay_share:
             scale = min(0.05 + progress / WARM_UP_SHARE, 1, (1 - progress) / settings.decay_share)
-        self.optimiser.param_groups[0]["lr"] = settings.learning_rate * scale
-        gradients = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
-        for parameter, gradient in zip(self.parameters, gradients, strict=True):
-            parameter.grad = gradient.contiguous()
-        nn.utils.clip_grad_value_(self.parameters, settings.clip, foreach=True)
-        self.optimiser.step()
+        self.optimiser.prepare(settings.learning_rate * scale)
+
+    def __call__(
+        self, loss: Callable[..., tuple[Tensor, Tensor]], steps: Transitions, *others: Tensor
+    ) -> Tensor:
+        """`loss` gives a sum over the rows that it is given, and figures [any, rows], which are returned."""
+
+        def piece(*batch: Any) -> tuple[Tensor, Tensor]:
+            total, figures = loss(*batch)
+            return self.optimiser.gradient(total), figures.detach()
+
+        count = max(self.compute.threads, steps.before.numel() // CACHED_OBJECTS)
+        gradients, figures = zip(*self.compute.in_pieces(piece, count, steps, *others), strict=True)
+        self.optimiser.step(reduce(torch.add, gradients).clamp_(-self.settings.clip, self.settings.clip))
+        return torch.cat(figures, 1)
 
 
 class ValueLearning(nn.Module):
@@ -74,16 +83,23 @@ class ValueLearning(nn.Module):
         onwards = atoms.mean(self.target(steps.after)).gather(1, best)[:, 0]
         return steps.reward + self.discount * onwards * ~steps.terminated
 
-    def loss(self, steps: Transitions, slots: Tensor, weights: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+    def loss(self, steps: Transitions, weights: Tensor) -> tuple[Tensor, Tensor]:
+        """With each row's own loss, value and target."""
+        targets = self.targets(steps)
+        logits = self.online(steps.before).take_along_dim(steps.action[:, None, None], 1)[:, 0]
+        losses = atoms.divergence(logits, targets)
+        return losses @ weights, torch.stack([losses.detach(), atoms.mean(logits.detach()), targets])
+
+    def learn(
+        self, descent: Descent, steps: Transitions, slots: Tensor, weights: Tensor
+    ) -> dict[str, Tensor]:
         """Imagined `steps` follow the real ones, which came from `slots` and now get their new priorities."""
-        settings, targets = self.settings, self.targets(steps)
-        logits = self.online(steps.before)[torch.arange(len(targets), device=slots.device), steps.action]
-        losses, values = atoms.divergence(logits, targets), atoms.mean(logits.detach())
+        weights = torch.cat([weights, weights.mean().expand(len(steps.action) - len(slots))])
+        losses, values, targets = descent(self.loss, steps, weights)
         if self.tree:
             errors = (values - targets)[: len(slots)].abs()
-            self.tree.put(slots, (errors + settings.priority_floor) ** settings.priority_exponent)
-        weights = torch.cat([weights, weights.mean().expand(len(targets) - len(slots))])
-        return losses @ weights, {"loss/td": losses.detach().mean(), "value/mean": values.mean()}
+            self.tree.put(slots, (errors + self.settings.priority_floor) ** self.settings.priority_exponent)
+        return {"loss/td": losses.mean(), "value/mean": values.mean()}
 
     @torch.no_grad()
     def follow(self, rate: float) -> None:
@@ -104,15 +120,22 @@ class ModelLearning(nn.Module):
         self.rarity.add(events)
         if self.tree and judged:
             before, after = map(self.encoder.cells.perceived, (steps.before, steps.after))
-            self.loss(steps._replace(before=before, after=after), slots)
+            losses = self.model.losses(self.encoder, steps._replace(before=before, after=after))
+            self._prioritise(slots, steps, torch.stack(list(losses.values())))
         elif self.tree:
             self.tree.put(slots, self.rarity(events) ** RARITY_EXPONENT)
 
-    def loss(self, steps: Transitions, slots: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        losses = self.model.losses(self.encoder, steps)
-        terms = torch.stack(list(losses.values()))
+    def learn(self, descent: Descent, steps: Transitions, slots: Tensor) -> dict[str, Tensor]:
+        names: list[str] = []
+
+        def loss(piece: Transitions) -> tuple[Tensor, Tensor]:
+            names[:], terms = zip(*self.model.losses(self.encoder, piece).items(), strict=True)
+            return (stacked := torch.stack(terms)).sum() / len(slots), stacked
+
+        self._prioritise(slots, steps, terms := descent(loss, steps))
+        return {f"loss/{name}": mean for name, mean in zip(names, terms.mean(1), strict=True)}
+
+    def _prioritise(self, slots: Tensor, steps: Transitions, terms: Tensor) -> None:
         if self.tree:
             rarity = self.rarity(self.encoder.cells.event(steps)) ** RARITY_EXPONENT
-            self.tree.put(slots, rarity + SURPRISE_WEIGHT * terms.detach().sum(0).clamp(0, 1))
-        means = terms.mean(1)
-        return means.sum(), dict(zip((f"loss/{name}" for name in losses), means.detach(), strict=True))
+            self.tree.put(slots, rarity + SURPRISE_WEIGHT * terms.sum(0).clamp(0, 1))

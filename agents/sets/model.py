@@ -13,9 +13,10 @@ from worldsweep.agents.sets.encoders import Encoder
 from worldsweep.agents.sets.layers import (
     ACTION_WIDTH,
     Layer,
+    Mlp,
+    Norm,
     Objects,
     Placing,
-    mlp,
     one_hot,
     pooled,
     with_action,
@@ -51,15 +52,15 @@ class WorldModel(nn.Module):
         self.bottleneck = make_bottleneck(width, self.action_width, settings.bottleneck, layer)
         self.dynamics = Layer(width, layer, 2, self.action_width)
         self.narrow = nn.Linear(width, features)
-        self.norm = None if settings.residual else nn.LayerNorm(features)
+        self.norm = None if settings.residual else Norm(features)
 
         both = 2 * width + self.action_width
         self.outcome_layers = nn.ModuleList(
             Layer(both, layer, layer.depth) for _ in range(settings.outcome_layers)
         )
         self.outcome = nn.Linear(both, HEAD_WIDTH)
-        self.reward = mlp(HEAD_WIDTH, HEAD_WIDTH, HEAD_WIDTH, settings.reward_atoms)
-        self.termination = mlp(HEAD_WIDTH, HEAD_WIDTH, HEAD_WIDTH, 2)
+        self.reward = Mlp(HEAD_WIDTH, HEAD_WIDTH, HEAD_WIDTH, settings.reward_atoms)
+        self.termination = Mlp(HEAD_WIDTH, HEAD_WIDTH, HEAD_WIDTH, 2)
         if settings.predict_action:
             self.inverse_width = width + (features if self.whole else width)  # one tail is enough
             self.inverse_layer = Layer(self.inverse_width, layer, 1)

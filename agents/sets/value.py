@@ -1,28 +1,33 @@
 """The value estimator: from a grid of objects to a distribution over each action's return."""
 
 import math
+from typing import Any
 
 from torch import Tensor, nn
 
-from worldsweep.agents.sets.layers import Layer, Placing, mlp, pooled
+from worldsweep.agents.fast.convolution import CHANNELS, add_convolution
+from worldsweep.agents.sets.layers import Fusable, Layer, Mlp, Placing, pooled
 from worldsweep.agents.sets.settings import LayerSettings, ValueSettings
 
 HEAD_WIDTH = 64
 
 
-class Neighbourhoods(nn.Module):
+class Neighbourhoods(Fusable):
     """Residual 3×3 convolutions: each object hears its neighbours, with weights for each direction."""
 
     def __init__(self, features: int, width: int, layers: int) -> None:
         super().__init__()
         self.entry = nn.Linear(features, width)
-        self.layers = nn.ModuleList(nn.Conv2d(width, width, 3, padding=1) for _ in range(layers))
+        self.layers: Any = nn.ModuleList(nn.Conv2d(width, width, 3, padding=1) for _ in range(layers))
 
     def forward(self, grid: Tensor) -> Tensor:
-        planes = self.entry(grid).permute(0, 3, 1, 2)
+        grid = self.entry(grid)
         for layer in self.layers:
-            planes = layer(planes.relu()).add_(planes)
-        return planes.permute(0, 2, 3, 1)
+            if self.fused and grid.shape[-1] == CHANNELS:
+                grid = add_convolution(grid + layer.bias, grid.relu(), layer.weight)
+            else:
+                grid = grid + layer(grid.relu().permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+        return grid
 
 
 class ValueNetwork(nn.Module):
@@ -48,7 +53,7 @@ class ValueNetwork(nn.Module):
             Layer(width, layer, layer.depth) for _ in range(settings.attention_layers)
         )
         self.widen = nn.Linear(width, settings.pooled_width)
-        self.head = mlp(settings.pooled_width, HEAD_WIDTH, HEAD_WIDTH, actions * settings.atoms)
+        self.head = Mlp(settings.pooled_width, HEAD_WIDTH, HEAD_WIDTH, actions * settings.atoms)
         last = self.head[-1]
         assert isinstance(last, nn.Linear)
         last.bias.data.view(actions, -1)[:, -1] += math.log(settings.start / (1 - settings.start))

@@ -30,6 +30,11 @@ def is_unvarying(planner: Planner) -> bool:
     return type(planner) is Planner or (type(planner) is BestFirst and planner.settings.revisit == 1)
 
 
+def can_be_recorded(planner: Planner) -> bool:
+    """Whether it is known to choose with torch alone. A subclass may not."""
+    return type(planner) in (Planner, Softmax, BestFirst, RandomSearch)
+
+
 def paper_way(task: Task, planner: Planner) -> Planner:
     """Out of distribution, the paper's figures search at random, and with no memory."""
     if task.shifted and type(planner) is BestFirst:

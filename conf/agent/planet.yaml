@@ -55,3 +55,12 @@ agent:
     posterior_kl_share: 0.025 # of the KL's gradient; the prior gets all of it
     final_kl_share: 0.08 # the same, in the final share of the updates
     free_nats: 0
+  value: # a Q-function, which values the last action of each plan
+    enabled: false
+    averaged: false # over the augmentation's views, in its targets and in planning
+    hidden: 64
+    discount: 0.97 # for each decision
+    target_rate: 0.2 # at which the target network follows
+    learning_rate: 0.01
+    proposals: 5 # next actions, the best of which gives the target
+    imagined_steps: 12 # after each chunk, of mostly greedy actions, which Q also learns from

@@ -2,10 +2,10 @@
 
 import math
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice, product
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -16,7 +16,10 @@ from hydra.plugins.launcher import Launcher
 from hydra.plugins.plugin import Plugin
 from hydra.plugins.sweeper import Sweeper
 from hydra.types import HydraContext, TaskFunction
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
+
+if TYPE_CHECKING:
+    from worldsweep.sweep.requests import Request
 
 MAX_RUNS = 20_000
 
@@ -24,8 +27,8 @@ MAX_RUNS = 20_000
 def register() -> None:
     """Hydra's own search does not see the plugins of an editable install."""
     plugins: list[tuple[str, type[Plugin], dict[str, None]]] = [
-        ("sweeper", GridSweeper, {"params": None, "conditions": None}),
-        ("launcher", StudyLauncher, {"evaluate": None}),
+        ("sweeper", GridSweeper, dict.fromkeys(["params", "conditions", "only"])),
+        ("launcher", StudyLauncher, dict.fromkeys(["bench", "evaluate", "evaluations", "reuse", "report"])),
     ]
     for group, plugin, options in plugins:
         Plugins.instance().register(plugin)
@@ -36,27 +39,70 @@ def register() -> None:
 class GridSweeper(Sweeper):
     """Hydra's grid, with a limit on its size, and without a folder or composing every config twice.
 
-    An experiment may list `conditions`, each a line of overrides, and then the grid is made for each of them.
-    A condition overrides `params`, and the command line overrides both.
+    An experiment may list `conditions`, each a line of overrides, or name them. Then the grid is made for
+    each, or for `only` some. A condition overrides `params`, and the command line overrides both.
     """
 
-    def __init__(self, params: dict[str, str] | None, conditions: Sequence[str] | None) -> None:
+    def __init__(
+        self,
+        params: dict[str, str] | None,
+        conditions: Sequence[str] | Mapping[str, str] | None,
+        only: Sequence[str] | None,
+    ) -> None:
         self.params = [f"{key}={values}" for key, values in (params or {}).items()]
-        self.conditions = [shlex.split(line) for line in conditions or [""]]
+        self.names = list(map(str, conditions)) if isinstance(conditions, Mapping) else []
+        lines = (
+            conditions.items()
+            if isinstance(conditions, Mapping)
+            else [("", each) for each in conditions or [""]]
+        )
+        self.conditions, self.only = [(str(name), shlex.split(line or "")) for name, line in lines], only
 
     def setup(self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig) -> None:
         self.parser = OverridesParser.create(config_loader=hydra_context.config_loader)
         self.launcher = Plugins.instance().instantiate_launcher(hydra_context, task_function, config)
 
     def sweep(self, arguments: list[str]) -> Any:
-        grids = [self._axes([*self.params, *condition, *arguments]) for condition in self.conditions]
-        if sum(math.prod(map(len, axes)) for axes in grids) > MAX_RUNS:
+        if strange := [name for name in self.only or [] if name not in self.names]:
+            raise HydraException(
+                f"there is no condition '{strange[0]}'. Valid choices: {', '.join(self.names) or 'none'}"
+            )
+        if slashed := [name for name in self.names if "/" in name]:
+            raise HydraException(f"a condition's name cannot hold a slash, as '{slashed[0]}' does")
+        typed, grids = self._axes(arguments), []
+        if self.names and len(typed.get("recipe", [])) > 1:
+            raise HydraException(
+                "an experiment's conditions may depend on the recipe, so give one recipe at a time"
+            )
+        for name, line in self.conditions:
+            if self.only is None or name in self.only:
+                own = self._axes(line)
+                # A name no longer fits a condition whose own settings are overridden.
+                fits = all(typed.get(key, values) == values for key, values in own.items())
+                grids.append((name if fits else "", self._axes(self.params) | own | typed))
+        if sum(math.prod(map(len, axes.values())) for _, axes in grids) > MAX_RUNS:
             raise HydraException(f"this sweep has more than {MAX_RUNS} runs, which is the limit")
-        batch = [list(overrides) for axes in grids for overrides in product(*axes)]
+        batch = [
+            (name, axes, list(overrides)) for name, axes in grids for overrides in product(*axes.values())
+        ]
         assert self.launcher is not None
-        return [[job.return_value for job in self.launcher.launch(batch, initial_job_idx=0)]]
+        if isinstance(self.launcher, StudyLauncher):
+            self.launcher.names = self.names
+            self.launcher.members = [
+                (
+                    name,
+                    [
+                        each
+                        for key, each in zip(axes, overrides, strict=True)
+                        if key in typed or len(axes[key]) > 1
+                    ],
+                )
+                for name, axes, overrides in batch
+            ]
+        returns = self.launcher.launch([overrides for *_, overrides in batch], initial_job_idx=0)
+        return [[job.return_value for job in returns]]
 
-    def _axes(self, arguments: list[str]) -> list[list[str]]:
+    def _axes(self, arguments: list[str]) -> dict[str, list[str]]:
         axes = {}
         for override in self.parser.parse_overrides(arguments):
             if override.is_discrete_sweep():
@@ -69,25 +115,55 @@ class GridSweeper(Sweeper):
                 raise HydraException(f"{override.input_line} gives no values, so there is nothing to run")
             key = override.get_key_element()
             axes[key.lstrip("+")] = [f"{key}={value}" for value in values]
-        return list(axes.values())
+        return axes
 
 
 class StudyLauncher(Launcher):
     """Takes the whole sweep at once, so that it can be checked, and finished runs skipped, first."""
 
-    def __init__(self, evaluate: Sequence[str] | None) -> None:
-        self.evaluated = [Path(path) for path in evaluate or ()]
+    def __init__(
+        self,
+        bench: Mapping[str, Any] | None,
+        evaluate: Sequence[str] | None,
+        evaluations: Mapping[str, str] | None,
+        reuse: Sequence[str] | None,
+        report: DictConfig | None,
+    ) -> None:
+        self.bench, self.evaluated = bench, [Path(path) for path in evaluate or ()]
+        self.evaluations, self.reuse, self.report = dict(evaluations or {}), list(reuse or ()), report
+        self.names: list[str] = []  # the sweeper's, and for each job its name and the overrides that vary
+        self.members: list[tuple[str, list[str]]] = []
 
     def setup(self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig) -> None:
         self.loader, self.config = hydra_context.config_loader, config
 
     def launch(self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int) -> Sequence[JobReturn]:
         # Every Hydra app in this environment imports this module, so it stays light until it is used.
+        from worldsweep.sweep.app import as_meant
+        from worldsweep.sweep.bench import bench
+        from worldsweep.sweep.evaluations import how_to_run
+        from worldsweep.sweep.experiments import Experiment
         from worldsweep.sweep.launch import evaluate, launch
+
+        requests = self._compose(job_overrides)
+        if self.bench:
+            bench(requests, **self.bench)
+        elif self.evaluated:
+            evaluate(self.evaluated, requests)
+        else:
+            lines = [
+                [as_meant(word, True) for word in shlex.split(line)] for line in self.evaluations.values()
+            ]
+            later = self._compose([[*line, *how_to_run(job_overrides[0])] for line in lines])
+            design: Any = OmegaConf.to_container(self.report) if self.report else {}
+            named = dict(zip(map(str, self.evaluations), later, strict=True))
+            launch(requests, Experiment(self.names, self.members, named, self.reuse, design))
+        return [JobReturn(overrides=overrides, status=JobStatus.COMPLETED) for overrides in job_overrides]
+
+    def _compose(self, batch: Sequence[Sequence[str]]) -> list["Request"]:
         from worldsweep.sweep.requests import Requests
 
         requests = Requests()
-        for overrides in job_overrides:
+        for overrides in batch:
             requests.compose(overrides, lambda others: self.loader.load_sweep_config(self.config, others))
-        evaluate(self.evaluated, requests.all) if self.evaluated else launch(requests.all)
-        return [JobReturn(overrides=overrides, status=JobStatus.COMPLETED) for overrides in job_overrides]
+        return requests.all

@@ -7,11 +7,13 @@ template: |
     worldsweep agent=planet env=pendulum seed=0                  one run
     worldsweep -m study=aug augment=none,mirror 'seed=range(5)'  a sweep; run it again to resume
     worldsweep -m ... cluster=slurm cluster.partition=gpu        the same, as SLURM jobs
+    worldsweep experiment=lava_ood                               one of the papers' experiments
     worldsweep status results/aug                                every run's state, and why
     worldsweep report results/aug                                its tables and page
     worldsweep evaluate results/aug eval.seed=1                  other scores, without training
     worldsweep cancel results/aug                                stop its jobs; they save first
     worldsweep sync results/aug                                  copy it to W&B
+    worldsweep bench                                             how fast this machine is
 
   `python launch.py` is the same program. --cfg job shows a config, and --hydra-help Hydra's flags.
 

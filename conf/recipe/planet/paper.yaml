@@ -47,3 +47,9 @@ agent:
     posterior_kl_share: 1
     final_kl_share: 1
     free_nats: 3
+  value:
+    hidden: 200
+    discount: 0.985
+    target_rate: 0.05
+    learning_rate: 0.001
+    imagined_steps: 0

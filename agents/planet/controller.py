@@ -1,0 +1,60 @@
+"""Acting: following episodes with the model's filter, and planning from what it believes."""
+
+import torch
+from torch import Tensor
+
+from worldsweep.agents.planet.model import WorldModel
+from worldsweep.agents.planet.value import QFunction
+from worldsweep.agents.planet.views import Views
+from worldsweep.planners.base import Planner
+from worldsweep.planners.cem import Cem
+
+
+class Controller:
+    """One episode in each row, and a belief for each of its views."""
+
+    def __init__(self, model: WorldModel, value: QFunction | None, planner: Planner, rows: int) -> None:
+        assert isinstance(planner, Cem)
+        self.model, self.value, self.planner = model, value, planner
+        self.views = Views(model.augmentation, planner.settings.averaged or model.settings.value.averaged)
+        self.state = model.blank_state(len(self.views) * rows)
+        self.plan = planner.no_plan(rows, self.state.device)
+        self.action = self.plan[0].clone()
+        # On a CPU the model's own recordings are enough. A subclass may plan with more than torch.
+        whole = type(planner) is Cem and not self.state.is_cpu
+        self.decide = model.compute.recorded(self._decide) if whole else self._decide
+
+    @torch.no_grad()
+    def __call__(self, frame: Tensor, noise: float = 0.0) -> Tensor:
+        self.state, self.plan = self.decide(
+            self.state, self.plan, self.action, self.views.inputs(frame[None])
+        )
+        self.action = self.planner.actions.clip(self.plan[0] + noise * torch.randn_like(self.action))
+        return self.action
+
+    def _decide(self, state: Tensor, plan: Tensor, action: Tensor, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        first, action = ~state.any(dim=1, keepdim=True), self.views.actions(action[None])
+        embedding = self.model.embed(inputs)
+        origin = state = self.model.filter(state, action, embedding)[0]
+        if self.model.settings.start_at_rest:
+            # One frame shows no motion, and the model would guess a speed typical of its data.
+            origin = self.model.filter(origin, action, embedding)[0].where(first, origin)
+        return state, self.planner.plan(
+            self, origin.unflatten(0, (len(self.views), -1)).transpose(0, 1), plan
+        )
+
+    def imagine(self, state: Tensor, actions: Tensor) -> Tensor:
+        """The planner's model, from `state` [rows, views, state]. Q values the last action (equation 29)."""
+        state, actions = state.transpose(0, 1).flatten(0, 1), self.views.actions(actions)
+        if not self.value:
+            return self.views.mean(self.model.imagine(state, actions)[1].sum(0))
+        weights = self.value.settings.discount ** torch.arange(len(actions), device=state.device)
+        state, rewards = self.model.imagine(state, actions[:-1])
+        gains = self.views.mean(weights[:-1] @ rewards, averaged=self.planner.settings.averaged)
+        return gains + weights[-1] * self.views.mean(self.value(state, actions[-1]))
+
+    def forget(self, which: Tensor) -> None:
+        self.state = self.state.masked_fill(which.repeat(len(self.views))[:, None], 0)
+        self.plan, self.action = (
+            memory.masked_fill(which[:, None], 0) for memory in (self.plan, self.action)
+        )

@@ -1,0 +1,33 @@
+"""The same episodes under several fixed augmentations, side by side."""
+
+import torch
+from torch import Tensor
+
+from worldsweep.augment.base import Augmentation
+
+
+class Views:
+    """Rows become views × rows, the plain view first. A belief has no mirror image but that of its frames."""
+
+    def __init__(self, augmentation: Augmentation, averaged: bool) -> None:
+        self.all = augmentation.views()[: None if averaged else 1]
+        if averaged and len(self.all) == 1:
+            raise ValueError(
+                "agent.value.averaged and planner.averaged need an augmentation to average over; "
+                "valid choices: augment=mirror, translate, mirror_translate"
+            )
+
+    def __len__(self) -> int:
+        return len(self.all)
+
+    def inputs(self, frames: Tensor) -> Tensor:
+        """Of [time, rows, ...]."""
+        return torch.cat([view.observation(frames) for view in self.all], 1)
+
+    def actions(self, actions: Tensor) -> Tensor:
+        """Of [..., rows, action]."""
+        return torch.cat([view.action(actions) for view in self.all], -2)
+
+    def mean(self, values: Tensor, *, averaged: bool = True) -> Tensor:
+        """From [..., views × rows] to [..., rows]: equation 28, or else the plain view's."""
+        return values.unflatten(-1, (len(self), -1))[..., : None if averaged else 1, :].mean(-2)
