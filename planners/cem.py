@@ -21,6 +21,7 @@ class CemSettings(BaseModel, frozen=True):
     initial_std: float = Field(gt=0, allow_inf_nan=False)
     warm_start: bool
     averaged: bool = False
+    shared_noise: bool = False
 
     @model_validator(mode="after")
     def _elites_are_candidates(self) -> Self:
@@ -66,7 +67,7 @@ class Cem(Planner):
         for _ in range(settings.iterations):
             noise = torch.randn(horizon, rows, settings.candidates, size, device=mean.device)
             if settings.warm_start:
-                noise[:, :, 0] = 0  # the plan so far competes too, so that a good one is not lost
+                noise[:, :, 0].zero_()  # the plan so far competes too, so that a good one is not lost
             candidates = self.actions.clip(mean + std * noise)
             returns = model.imagine(state, candidates.flatten(1, 2)).view(rows, settings.candidates)
             best = returns.topk(settings.elites, dim=1).indices

@@ -40,6 +40,14 @@ class Capturable(TorchDispatchMode):
         return result
 
 
+def gru_cell(inputs, belief, *weights):
+    """Of the same shapes and inputs."""
+    gates = torch.nn.functional.linear(inputs, *weights[::2]) + torch.nn.functional.linear(
+        belief, *weights[1::2]
+    )
+    return gates.chunk(3, -1)[0].tanh()
+
+
 @pytest.fixture
 def graphs(monkeypatch):
     """What would have been captured. Nothing is played back, so every call after the first adds one."""
@@ -56,6 +64,13 @@ def graphs(monkeypatch):
     monkeypatch.setattr(recording, "_capture", capture)
     if FAKE != CUDA:
         monkeypatch.setattr(torch, "autocast", lambda *_, **__: contextlib.nullcontext())
+    elif not torch.cuda.is_available():  # autograd asks the driver, even about fakes
+        monkeypatch.setattr(torch.autograd, "grad", lambda _, inputs, **__: [*map(torch.zeros_like, inputs)])
+    # These two have no fake on CUDA.
+    monkeypatch.setattr(
+        torch, "_fused_adamw_", lambda *lists, lr, **_: torch._foreach_mul_([*sum(lists, [])], lr)
+    )
+    monkeypatch.setattr(torch.nn.GRUCell, "forward", lambda cell, *both: gru_cell(*both, *cell.parameters()))
     with torch.autograd.set_multithreading_enabled(False):
         yield found
     grid_places.cache_clear()

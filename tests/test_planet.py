@@ -130,6 +130,14 @@ def test_the_tuned_recipe_learns_to_swing_up_from_pixels(tmp_path):
     assert metrics(tmp_path)[-1]["test/train/return"] > -500  # random scores about -1230
 
 
+@pytest.mark.parametrize("shared", [True, False])
+def test_with_shared_noise_the_same_plan_scores_the_same_within_an_episode(shared):
+    agent = parts(f"recipe=paper env.resolution=32 planner.candidates=10 planner.shared_noise={shared}").agent
+    with torch.no_grad():
+        scores = agent.controller.imagine(agent.model.blank_state(30)[:, None], torch.ones(4, 30, 1))
+    assert len(scores.round(decimals=5).unique()) == (3 if shared else 30)
+
+
 def test_the_mirror_gap_is_nothing_for_a_model_blind_to_left_and_right(tmp_path):
     run = execute("recipe=smoke env.resolution=16 agent.updates=1 eval.episodes=1", tmp_path)
     assert metrics(tmp_path)[-1]["test/train/model/mirror_gap"] > 1e-5

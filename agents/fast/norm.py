@@ -62,7 +62,8 @@ def _normalise(
 
 
 def _kernel(*arguments: Any) -> None:
-    _normalise(*[*arguments, (0,) * (len(arguments[1]) // LANES)])
+    arguments += ((0,) * (len(arguments[1]) // LANES),)
+    _normalise(*arguments)
 
 
 _norm = operator("norm", _kernel)

@@ -46,10 +46,11 @@ class Controller:
     def imagine(self, state: Tensor, actions: Tensor) -> Tensor:
         """The planner's model, from `state` [rows, views, state]. Q values the last action (equation 29)."""
         state, actions = state.transpose(0, 1).flatten(0, 1), self.views.actions(actions)
+        alike = self.planner.settings.candidates if self.planner.settings.shared_noise else 1
         if not self.value:
-            return self.views.mean(self.model.imagine(state, actions)[1].sum(0))
+            return self.views.mean(self.model.imagine(state, actions, alike)[1].sum(0))
         weights = self.value.settings.discount ** torch.arange(len(actions), device=state.device)
-        state, rewards = self.model.imagine(state, actions[:-1])
+        state, rewards = self.model.imagine(state, actions[:-1], alike)
         gains = self.views.mean(weights[:-1] @ rewards, averaged=self.planner.settings.averaged)
         return gains + weights[-1] * self.views.mean(self.value(state, actions[-1]))
 

@@ -107,14 +107,17 @@ class WorldModel(nn.Module):
         """The states [time, rows, state] after each action and the frame that it led to."""
         return self.filter(state, actions, self.embed(inputs))
 
-    def _imagine(self, state: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
-        """The state after all `actions` [time, rows, action], and their rewards [time, rows]."""
+    def _imagine(self, state: Tensor, actions: Tensor, alike: int = 1) -> tuple[Tensor, Tensor]:
+        """The state after all `actions` [time, rows, action], and their rewards [time, rows].
+
+        Each run of `alike` rows is sampled with the same noise.
+        """
         if not len(actions):
             return state, state.new_zeros(0, len(state))
+        noise = self._acting_noise(actions[:, ::alike])
+        noise = noise if noise is None or alike == 1 else noise.repeat_interleave(alike, 1)
         count = math.ceil(state.numel() / CACHED_STATES)
-        pieces = self.compute.in_pieces(
-            self._roll_out, count, state[None], actions, self._acting_noise(actions), dim=1
-        )
+        pieces = self.compute.in_pieces(self._roll_out, count, state[None], actions, noise, dim=1)
         states, rewards = zip(*pieces, strict=True)
         return torch.cat(states), torch.cat(rewards, 1)
 

@@ -21,7 +21,7 @@ hydra:
     reuse: [lava_ood, lava_bottleneck, lava_search]
     report:
       primary:
-        - {task: ood_0.35, a: ddqn 8, b: cp 8}
+        - {task: ood_0.35, a: up 8, b: cp 8}
       figures:
         - {task: train, across: world size}
         - {task: ood_0.35, across: world size}

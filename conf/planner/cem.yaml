@@ -12,3 +12,4 @@ elites: 4
 initial_std: 1.5
 warm_start: true # begin from the last decision's plan, not from zero
 averaged: false # score each candidate in all the augmentation's views of the episode, and average
+shared_noise: true # where a model samples, the candidates of one round get the same draws
