@@ -68,7 +68,7 @@ def graphs(monkeypatch):
         monkeypatch.setattr(torch.autograd, "grad", lambda _, inputs, **__: [*map(torch.zeros_like, inputs)])
     # These two have no fake on CUDA.
     monkeypatch.setattr(
-        torch, "_fused_adamw_", lambda *lists, lr, **_: torch._foreach_mul_([*sum(lists, [])], lr)
+        torch, "_fused_adamw_", lambda *lists, lr, **_: torch._foreach_mul_(tree_leaves(lists), lr)
     )
     monkeypatch.setattr(torch.nn.GRUCell, "forward", lambda cell, *both: gru_cell(*both, *cell.parameters()))
     with torch.autograd.set_multithreading_enabled(False):

@@ -52,3 +52,16 @@ def test_a_format_1_lava_study_reports_resumes_and_can_be_evaluated():
     (stopped,) = study.glob("*/seed1")
     assert "Resumed at" in (stopped / "log.txt").read_text()
     assert [row["update"] for row in metrics(stopped) if "loss/td" in row] == [*range(4, 39, 4), 39]
+
+
+def test_a_format_1_experiment_with_a_q_function_reports_and_can_be_evaluated():
+    study = shutil.copytree(TESTS / "stored" / "format1_value", Path("format1_value"))
+    assert cli("evaluate format1_value eval.planner.averaged=true code=accept")[0] == 0
+    results = read([study])
+    (contrast,) = results.primary
+    assert [results.label(name) for name in (results.baseline, contrast.a, contrast.b)] == [
+        "random",
+        "random",
+        "with Q",
+    ]
+    assert set(results.scores["task"]) == {"train", "train/planner.averaged=true"}

@@ -1,4 +1,4 @@
-"""Makes docs/results.md, its figures, and every experiment's whole report in build/results, from the CSV files here.
+"""Makes docs/results.md, its figures, and each whole report in build/results, from the CSV files here.
 
 With `--from ROOT` it first takes those files from the studies under ROOT.
 """

@@ -157,3 +157,14 @@ def test_under_a_cap_each_job_takes_run_after_run(monkeypatch):
     assert cli(f"{SLURM} seed=range(5) cluster.max_jobs=2 cluster.wait=true", *TOYS)[0] == 0
     assert [row["state"] for row in states().values()] == ["done"] * 5
     assert len({row["job"] for row in states().values()}) == 2
+
+
+def test_an_experiment_waits_for_its_runs_and_then_submits_its_evaluations():
+    small = (
+        "recipe=smoke env.resolution=16 seed=0 eval.episodes=1 eval.every=0 fast=false hydra.sweeper.only=[Q]"
+    )
+    assert cli(f"experiment=pendulum_value {small} cluster=slurm device=cpu")[0] == 0
+    wait_until(lambda: [row["state"] for row in states().values()] == ["done", "done"])
+    run, evaluation = states().values()
+    assert evaluation["run"].endswith("planner.averaged=true")
+    assert None is not run["job"] != evaluation["job"]
