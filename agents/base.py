@@ -96,6 +96,11 @@ class Agent(ABC):
     def __init__(self, settings: Any, context: Context) -> None:
         self.settings, self.context = settings, context
 
+    @classmethod
+    def gains_from_bfloat16(cls, settings: Any, device: torch.device) -> bool:
+        """Where the hardware has it. This is what `cluster.precision=auto` asks."""
+        return True
+
     @abstractmethod
     def policy(self, rows: int, planner: Planner) -> Policy:
         """A policy for `rows` fresh evaluation episodes. Using it must leave the agent as it was."""

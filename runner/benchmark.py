@@ -100,19 +100,17 @@ def _training(training: Training, seconds: float) -> tuple[float, float]:
 
 
 def _decision(parts: Parts, seconds: float) -> float:
-    """For one episode at a time."""
+    """The first of an episode, since an agent may remember what it chose before."""
     agent, trial = parts.agent, parts.trials[0]
     device = agent.context.compute.device
     env: Environment = trial.env.build(1, (Stream.VALIDATION, 0), device)
-    env.reset()
     policy, active = agent.policy(1, trial.planner), torch.ones(1, dtype=torch.bool, device=device)
 
     def decide() -> None:
-        nonlocal policy
-        outcome = env.step(policy(observation_for(agent, env), active), agent.action_repeat)
-        if outcome.terminated | outcome.truncated:
-            env.reset()
-            policy = agent.policy(1, trial.planner)
+        env.reset()
+        # On a GPU a new policy would be captured again.
+        fresh = agent.policy(1, trial.planner) if device.type == "cpu" else policy
+        fresh(observation_for(agent, env), active).cpu()
 
     return _timed(decide, seconds)
 

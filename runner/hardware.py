@@ -37,7 +37,10 @@ def choose(
         cause = f"this {device.type} has no bfloat16 hardware" if config.fast else "fast=false is float32"
         cause = cause if agent.cls.mixed_precision else f"{agent.label} works in float32"
         raise UserError(f"cluster.precision=bfloat16: {cause}. Valid choices here: auto, float32")
-    bfloat16 = possible and (started_with or config.cluster.precision) != "float32"
+    wanted = started_with or config.cluster.precision
+    bfloat16 = possible and (
+        agent.cls.gains_from_bfloat16(agent.settings, device) if wanted == "auto" else wanted == "bfloat16"
+    )
     return Compute(device, config.fast, bfloat16, threads or config.cluster.threads)
 
 

@@ -9,6 +9,7 @@ from torch.nn import functional
 from worldsweep.agents.fast.attention import attention
 from worldsweep.agents.fast.convolution import CHANNELS, add_convolution
 from worldsweep.agents.fast.norm import layer_norm
+from worldsweep.agents.fast.product import product
 
 
 def agree(ours, theirs, *inputs):
@@ -47,6 +48,19 @@ def test_layer_norm(rows, vectors, offset):
         lambda values, *others: functional.layer_norm(values, [width], *others),
         offset + torch.randn(2, rows, width),
         *torch.randn(2, width),
+    )
+
+
+@given(
+    st.integers(48, 70), st.sampled_from([1, 33, 600]), st.integers(16, 50), st.tuples(*[st.booleans()] * 3)
+)
+def test_product(rows, terms, width, choices):
+    left = torch.randn(terms, rows).T if choices[0] else torch.randn(rows, terms)
+    right = torch.randn(width, terms).T if choices[1] else torch.randn(terms, width)
+    bias = torch.randn(width * choices[2])
+    expected = left.double() @ right.double() + (bias if len(bias) else 0)
+    torch.testing.assert_close(
+        product(torch.Tensor.contiguous, left, right, bias), expected.float(), rtol=0, atol=3e-4
     )
 
 

@@ -136,7 +136,7 @@ def test_relative_attention_heeds_offsets_and_not_places_and_tells_the_axes_apar
     layer = parts("agent=cp").agent.mind.model.dynamics.attention
     features, places = torch.randn(1, 6, 32), torch.randint(8, (1, 1, 6, 2)).float()
     plain, moved, transposed = (
-        layer(Objects(features, each)) for each in (places, places + 5, places.flip(-1))
+        layer(*[Objects(features, each)] * 2) for each in (places, places + 5, places.flip(-1))
     )
     torch.testing.assert_close(moved, plain, atol=1e-4, rtol=0)
     assert (transposed - plain).abs().max() > 1e-3

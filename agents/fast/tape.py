@@ -105,7 +105,7 @@ class Recorder(TorchDispatchMode):
             for number, name in _traits(operation).writes:
                 for block in _blocks(args[number] if number < len(args) else kwargs.get(name)):
                     block.changed = True
-                    if block.storage is not None:
+                    if block.storage is not None and block.storage.nbytes():
                         self.copies.clear()
             self.steps.append(Step(operation, (args, kwargs), made, lanes.piece_number.get()))
 

@@ -75,6 +75,10 @@ class Planet(Learner):
         self.replay = Replay(spec, self.explorers, settings.chunk_length, stretch, capacity, device)
         self.controller = Controller(self.model, self.value, context.planner, self.explorers)
 
+    @classmethod
+    def gains_from_bfloat16(cls, settings: PlanetSettings, device: torch.device) -> bool:
+        return device.type != "cpu" or settings.vision.kind == "convolutions"
+
     @torch.no_grad()
     def compile(self) -> None:
         self.model.imagine(self.model.blank_state(64), self.controller.plan[:1, :1].expand(-1, 64, -1))

@@ -1,6 +1,7 @@
 """PlaNet's world model and its loss."""
 
 import math
+from dataclasses import replace
 from itertools import repeat
 from typing import NamedTuple
 
@@ -10,7 +11,14 @@ from torch import Tensor, nn
 from worldsweep.agents.base import Context
 from worldsweep.agents.planet.rssm import ACTIVATIONS, Gaussian, Rssm
 from worldsweep.agents.planet.settings import PlanetSettings
-from worldsweep.agents.planet.vision import build_decoder, build_encoder, dither, to_frames, to_pixels
+from worldsweep.agents.planet.vision import (
+    build_decoder,
+    build_encoder,
+    dither,
+    in_patches,
+    to_frames,
+    to_pixels,
+)
 from worldsweep.envs.base import Actions
 
 CACHED_PIXELS, CACHED_STATES = 1_000_000, 120_000  # numbers in a piece of a batch on a CPU
@@ -56,6 +64,9 @@ class WorldModel(nn.Module):
         self.decoder = build_decoder(
             vision, self.rssm.state_size, spec.observation_shape, activation, fast=self.compute.fast
         )
+        # On a CPU, narrow layers are several times slower in bfloat16.
+        narrow = self.compute.device.type == "cpu" and settings.rssm.belief < 128
+        self.imagination = replace(self.compute, bfloat16=False) if narrow else self.compute
         self.imagine = self.compute.recorded(self._imagine)
         self.frames_at_once = max(1, CACHED_PIXELS // math.prod(spec.observation_shape))
         if self.compute.fast and vision.kind == "convolutions":
@@ -122,8 +133,8 @@ class WorldModel(nn.Module):
         return torch.cat(states), torch.cat(rewards, 1)
 
     def _roll_out(self, start: Tensor, actions: Tensor, noise: Tensor | None) -> tuple[Tensor, Tensor]:
-        with self.compute.autocast():
-            if self.compute.bfloat16:
+        with self.imagination.autocast():
+            if self.imagination.bfloat16:
                 start, actions = start.bfloat16(), actions.bfloat16()
             rewards = []
             for state in self.rssm.rollout(start[0], actions, noise):
@@ -156,7 +167,9 @@ class WorldModel(nn.Module):
         size = self.frames_at_once if self.compute.fast_cpu else len(frames)
         dithers = repeat(None) if noise is None else noise.flatten(0, 1).split(size)
         for piece, own in zip(frames.split(size), dithers, strict=False):
-            pixels = to_pixels(piece, vision, own)
+            pixels = to_pixels(
+                in_patches(piece, vision) if self.compute.fast and own is None else piece, vision, own
+            )
             if self.compute.fast and vision.kind == "convolutions":
                 pixels = pixels.contiguous(memory_format=torch.channels_last)
             pieces.append(pixels)

@@ -35,10 +35,30 @@ def to_frames(pixels: Tensor, settings: VisionSettings) -> Tensor:
     return ((pixels.float() + settings.zero_level) * 255).round().clamp(0, 255).to(torch.uint8)
 
 
+def in_patches(frames: Tensor, settings: VisionSettings) -> Tensor:
+    """uint8 frames with each patch's numbers as channels, if the encoder and the decoder can take them so.
+
+    A patch's line moves as one word, which is several times as fast as moving floats later.
+    """
+    side = settings.encoder_kernels[0]
+    if (
+        settings.kind != "patches"
+        or [side] != settings.decoder_kernels
+        or side != 8
+        or frames.shape[-1] % side
+    ):
+        return frames
+    lines = frames.contiguous().view(torch.int64).unflatten(2, (-1, side)).permute(0, 2, 4, 1, 3)
+    return lines.contiguous().view(torch.uint8).flatten(3).permute(0, 3, 1, 2)
+
+
 def _on_patches(pixels: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """A convolution whose stride is its kernel, as one product of matrices."""
-    side = weight.shape[-1]
-    patches = pixels.unfold(2, side, side).unfold(3, side, side).permute(0, 2, 3, 1, 4, 5).flatten(3)
+    """A convolution whose stride is its kernel, as one product of matrices. `pixels` may be `in_patches`."""
+    if pixels.shape[1] == weight.shape[1]:
+        side = weight.shape[-1]
+        patches = pixels.unfold(2, side, side).unfold(3, side, side).permute(0, 2, 3, 1, 4, 5).flatten(3)
+    else:
+        patches = pixels.permute(0, 2, 3, 1)
     return functional.linear(patches, weight.flatten(1), bias).permute(0, 3, 1, 2)
 
 
@@ -181,7 +201,8 @@ class PatchDecoder(Decoder):
             flat = self.patches.flatten(1)
             drawn = ((flat @ flat.T) @ weights.flatten(2)).view_as(weights)
             seen = _on_patches(pixels, self.patches)
-            return (weights * (drawn - 2 * seen)).sum() + pixels.flatten() @ pixels.flatten()
+            numbers = pixels.as_strided([pixels.numel()], [1])  # in whichever order they lie
+            return (weights * (drawn - 2 * seen)).sum() + numbers @ numbers
 
 
 def build_decoder(

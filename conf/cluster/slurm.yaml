@@ -14,5 +14,5 @@ max_jobs: null # that you may have in the queue, in all. Jobs then take run afte
 max_requeues: 100 # at the time limit
 wait: false # stay until every run has ended
 threads: 1 # for each run
-precision: auto # auto is bfloat16 where the hardware has it; or float32, bfloat16
+precision: auto # auto is bfloat16 where the hardware has it and the agent gains; or float32, bfloat16
 lease_seconds: 120 # without a sign of life, after which another process may take a run over
