@@ -241,11 +241,13 @@ def test_runs_fill_the_cores_or_the_gpus():
 @pytest.mark.parametrize(
     ("command", "hardware_has_it", "started_with", "expected"),
     [
-        ("", True, None, True),
-        ("", False, None, False),
-        ("fast=false", True, None, False),
-        ("cluster.precision=float32", True, None, False),
-        ("", True, "float32", False),
+        ("recipe=paper", True, None, True),
+        ("", True, None, False),
+        ("cluster.precision=bfloat16", True, None, True),
+        ("recipe=paper", False, None, False),
+        ("recipe=paper fast=false", True, None, False),
+        ("recipe=paper cluster.precision=float32", True, None, False),
+        ("recipe=paper", True, "float32", False),
         ("cluster.precision=float32", True, "bfloat16", True),
         ("", False, "bfloat16", False),
     ],

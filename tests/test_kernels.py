@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
+from worldsweep.agents.fast.activations import gru_gates, silu
 from worldsweep.agents.fast.attention import attention
 from worldsweep.agents.fast.convolution import CHANNELS, add_convolution
 from worldsweep.agents.fast.norm import layer_norm
@@ -62,6 +63,22 @@ def test_product(rows, terms, width, choices):
     torch.testing.assert_close(
         product(torch.Tensor.contiguous, left, right, bias), expected.float(), rtol=0, atol=3e-4
     )
+
+
+@given(st.integers(1, 5), st.integers(16, 50), st.sampled_from([1, 30, 1000]))
+def test_activations(rows, width, scale):
+    values, state, cell = (
+        scale * torch.randn(rows, width),
+        torch.randn(rows, width),
+        torch.nn.GRUCell(width, width),
+    )
+    torch.testing.assert_close(silu(values), functional.silu(values))
+    products = values @ cell.weight_ih.T + cell.bias_ih, state @ cell.weight_hh.T + cell.bias_hh
+    torch.testing.assert_close(
+        gru_gates(*products, state), cell(values, state), rtol=0, atol=1e-6 * (5 + scale)
+    )
+    values[0, 0] = torch.nan
+    assert silu(values).isnan().sum() == 1
 
 
 @pytest.mark.parametrize("bad", [torch.nan, torch.inf])

@@ -79,7 +79,8 @@ def test_the_fast_path_agrees_with_the_plain_one(command, bfloat16, tolerance, m
             [each.flatten() for each in torch.autograd.grad(losses["loss"], model.parameters())]
         )
         model.settings = model.settings.model_copy(update={"sample_beliefs": False})
-        found.append([*losses.values(), gradients, model.imagine(model.blank_state(8), plans)[1]])
+        with torch.no_grad():
+            found.append([*losses.values(), gradients, model.imagine(model.blank_state(8), plans)[1]])
     for expected, got in zip(*found, strict=True):
         assert (got - expected).norm() <= tolerance * expected.norm()
 

@@ -12,9 +12,9 @@ from numba import njit
 from torch import Tensor
 from torch.nn import functional
 
+from worldsweep.agents.fast.activations import LANES, LOG2_E, exp2, load, splat
 from worldsweep.agents.fast.kernels import ABSENT, operator
 from worldsweep.agents.fast.simd import (
-    as_exponent,
     fma,
     maximum,
     pointer,
@@ -22,24 +22,7 @@ from worldsweep.agents.fast.simd import (
     shifted,
     store,
     total,
-    vectors_of,
 )
-
-LANES = 16
-load, splat = vectors_of(LANES)
-LOG2_E = 1 / math.log(2)
-ROUNDER = 1.5 * 2**23 + 127  # adding it leaves a whole number, and the exponent's bias, in the lowest bits
-POWER_OF_TWO = (1.326472717e-3, 9.671512656e-3, 5.550733581e-2, 2.402224243e-1, 6.931470037e-1)  # within ±½
-
-
-@njit(cache=True, forceinline=True)
-def _exp2(x: Any) -> Any:
-    x = maximum(splat(-100), x)
-    rounded = x + splat(ROUNDER)
-    rest, power = x - (rounded - splat(ROUNDER)), splat(POWER_OF_TWO[0])
-    power = fma(fma(power, rest, splat(POWER_OF_TWO[1])), rest, splat(POWER_OF_TWO[2]))
-    power = fma(fma(power, rest, splat(POWER_OF_TWO[3])), rest, splat(POWER_OF_TWO[4]))
-    return fma(power, rest, splat(1)) * as_exponent(rounded)
 
 
 @njit(cache=True, forceinline=True)
@@ -124,7 +107,7 @@ def _attend(
                 store(sums, i * LANES, splat(0))
             if not len(gradient):
                 for k in range(keys):
-                    weight = _exp2(load(scores, k * step) - highest)
+                    weight = exp2(load(scores, k * step) - highest)
                     summed = summed + weight
                     _accumulate(sums, size, shifted(own_values, k * width), weight)
                 _scaled(shifted(found, lane), span, sums, LANES, size, splat(1) / summed)
@@ -133,7 +116,7 @@ def _attend(
             _scaled(held, LANES, shifted(wanted, lane), span, size, splat(1))
             mean = splat(0)
             for k in range(keys):
-                weight = _exp2(load(scores, k * step) - highest)
+                weight = exp2(load(scores, k * step) - highest)
                 slope = _dot(shifted(own_values, k * width), held, size, splat(0))
                 summed, mean = summed + weight, fma(weight, slope, mean)
                 store(scores, k * step, weight)

@@ -61,14 +61,7 @@ def product(
     return out
 
 
-def _with_bias(
+def biased_product(
     contiguous: Callable[[Tensor], Tensor], bias: Tensor, left: Tensor, right: Tensor
 ) -> Tensor | None:
     return product(contiguous, left, right, bias) if bias.shape == right.shape[1:] else None
-
-
-SUBSTITUTES: dict[Any, Callable[..., Tensor | None]] = {
-    torch.ops.aten.mm.default: product,
-    torch.ops.aten.addmm.default: _with_bias,
-}
-"""What a tape does in place of these, unless it gives None."""

@@ -17,10 +17,17 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from worldsweep.agents.fast import lanes
+from worldsweep.agents.fast.activations import silu
 from worldsweep.agents.fast.kernels import BINDERS
-from worldsweep.agents.fast.product import SUBSTITUTES
+from worldsweep.agents.fast.product import biased_product, product
 
 aten = torch.ops.aten
+# What a tape does in place of these, unless it gives None. The first argument makes tensors contiguous.
+SUBSTITUTES: dict[Any, Callable[..., Tensor | None]] = {
+    aten.mm.default: product,
+    aten.addmm.default: biased_product,
+    aten.silu.default: lambda _, values: silu(values),
+}
 UNFILLED = {aten.empty, aten.empty_like, aten.empty_strided, aten.new_empty, aten.new_empty_strided}
 INDEXING = {aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_}
 WAITING = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}

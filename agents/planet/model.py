@@ -61,6 +61,7 @@ class WorldModel(nn.Module):
         )
         assert isinstance(spec.actions, Actions)
         self.rssm = Rssm(settings.rssm, spec.actions.size, vision.embedding)
+        self.rssm.cell.fused = self.compute.fast_cpu
         self.decoder = build_decoder(
             vision, self.rssm.state_size, spec.observation_shape, activation, fast=self.compute.fast
         )

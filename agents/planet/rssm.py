@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from worldsweep.agents.fast.activations import LANES, gru_gates
 from worldsweep.agents.planet.settings import RssmSettings
 
 ACTIVATIONS: dict[str, type[nn.Module]] = {"relu": nn.ReLU, "silu": nn.SiLU}
@@ -26,6 +27,21 @@ class Gaussian(NamedTuple):
         return 0.5 * (ratio + ((self.mean - other.mean) / other.std).square() - 1 - ratio.log()).sum(-1)
 
 
+class Cell(nn.GRUCell):
+    fused = False  # whether to use the CPU's kernel, where no gradient is wanted
+
+    def forward(self, inputs: Tensor, belief: Tensor) -> Tensor:  # type: ignore[override]
+        if (
+            not self.fused
+            or torch.is_grad_enabled()
+            or belief.dtype != torch.float32
+            or belief.shape[1] < LANES
+        ):
+            return super().forward(inputs, belief)
+        from_input = functional.linear(inputs, self.weight_ih, self.bias_ih)
+        return gru_gates(from_input, functional.linear(belief, self.weight_hh, self.bias_hh), belief)
+
+
 class Rssm(nn.Module):
     def __init__(self, settings: RssmSettings, action: int, embedding: int) -> None:
         super().__init__()
@@ -34,7 +50,7 @@ class Rssm(nn.Module):
         self.sizes, self.state_size, self.min_std = [belief, latent], belief + latent, settings.min_std
 
         self.cell_input = nn.Sequential(nn.Linear(latent + action, hidden), activation())
-        self.cell = nn.GRUCell(hidden, belief)
+        self.cell = Cell(hidden, belief)
         self.prior_head = nn.Sequential(
             nn.Linear(belief, hidden), activation(), nn.Linear(hidden, 2 * latent)
         )
