@@ -110,7 +110,7 @@ class Agent(ABC):
         if type(planner) is not type(self.context.planner):
             raise ValueError("it is evaluated only with the kind of planner that it was built with")
 
-    def compile(self) -> None:
+    def compile_kernels(self) -> None:
         """Fill a compiler's cache, once before a local sweep. This agent is then thrown away."""
         return
 

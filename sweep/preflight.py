@@ -24,7 +24,8 @@ def check(config: RunConfig) -> Checked:
         hardware.choose(config, 0 if gpus else None)
     parts = Parts(config, Compute(torch.device("cpu"), config.fast))
     if config.fast and not gpus and config.cluster.name == "local":
-        parts.agent.compile()
+        torch.set_num_threads(1)  # as in a run, or some kernels are passed over
+        parts.agent.compile_kernels()
     classes = [*(part.cls for part in parts.parts.values()), *(type(trial.planner) for trial in parts.trials)]
     state = replay = 0
     if isinstance(parts.agent, Learner):

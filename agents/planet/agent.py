@@ -80,7 +80,7 @@ class Planet(Learner):
         return device.type != "cpu" or settings.vision.kind == "convolutions"
 
     @torch.no_grad()
-    def compile(self) -> None:
+    def compile_kernels(self) -> None:
         self.model.imagine(self.model.blank_state(64), self.controller.plan[:1, :1].expand(-1, 64, -1))
 
     def check(self, spec: EnvSpec, planner: Planner) -> None:

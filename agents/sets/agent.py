@@ -128,7 +128,7 @@ class SetAgent(Learner):
             self.learn_world = recorded(partial(world.learn, self.descents["world"]))
             self.welcome = recorded(world.welcome)
 
-    def compile(self) -> None:
+    def compile_kernels(self) -> None:
         codes, zeros = (
             torch.zeros(2, *self.context.spec.observation_shape[:2], dtype=torch.long),
             torch.zeros(2),
