@@ -1,4 +1,5 @@
 import json
+import runpy
 from pathlib import Path
 
 import pandas as pd
@@ -126,3 +127,8 @@ def test_bench_prints_and_writes_its_figures_and_overwrites_nothing():
         ("env.size=4", 1024),
     ]
     assert cli(command) == (1, "error: b.json exists. Choose another file with --out\n")
+
+
+def test_the_page_of_results_is_what_the_committed_scores_give():
+    page = runpy.run_path(str(TESTS.parent / "docs/results/remake.py"))["page"]()
+    assert page == (TESTS.parent / "docs/results.md").read_text()

@@ -10,6 +10,7 @@ from pathlib import Path
 import jinja2
 import pandas as pd
 import yaml
+from scipy import stats
 
 from worldsweep.analysis import Reading, Results, Testing, compare, read, summarise, write_report
 from worldsweep.analysis.experiments import Design, Member, Record
@@ -28,13 +29,17 @@ FIGURES = {
 
 
 def export(root: Path) -> None:
-    for name in (*EXPERIMENTS, *BY_EPISODE):
+    for name in (name for name in (*EXPERIMENTS, *BY_EPISODE) if (root / name).exists()):
         results = read([root / name], Reading(unit="episode" if name in BY_EPISODE else "seed"))
         for suffix, table in [("", results.scores), ("_curves", results.curves)]:
             if not suffix or (name in EXPERIMENTS and table["x"].nunique() > 1):
                 table = table.assign(condition=table["condition"].map(results.label))
                 table = table.drop(columns="step", errors="ignore").rename(columns={"x": results.x_label})
                 table.to_csv(HERE / f"{name}{suffix}.csv", index=False, float_format="%.6g")
+
+
+def scored(*names: str) -> list[str]:
+    return [name for name in names if (HERE / f"{name}.csv").exists()]
 
 
 def load(name: str) -> Results:
@@ -95,12 +100,25 @@ class Experiment:
         test = f"p = {probability(row.p_verdict)}" if row.primary else "exploratory"
         return f"{self.number(sign * row.difference, '+')} {interval}, n = {row.n_a}, {test} | **{verdict}**"
 
+    def against_random(self, task: str = "train") -> str:
+        """Three cells, from episodes: the agent's score, random's, and their paired difference."""
+        random, agent = sorted(
+            self.results.scores["condition"].unique(), key=lambda name: "random" not in name
+        )
+        episodes = self.results.scores.set_index(["condition", "task", "episode"])["score"].sort_index()
+        test = stats.ttest_rel(episodes.loc[agent, task], episodes.loc[random, "train"])
+        low, high = test.confidence_interval()
+        difference = f"{self.number((low + high) / 2, '+')} [{self.number(low)}, {self.number(high)}]"
+        return (
+            f"{self.score(agent, task)} | {self.score(random)} | {difference}, p = {probability(test.pvalue)}"
+        )
+
 
 def page() -> str:
     template = jinja2.Template(
         (HERE / "page.md.jinja").read_text(), undefined=jinja2.StrictUndefined, trim_blocks=True
     )
-    return template.render({name: Experiment(name) for name in (*EXPERIMENTS, *BY_EPISODE)}) + "\n"
+    return template.render({name: Experiment(name) for name in scored(*EXPERIMENTS, *BY_EPISODE)}) + "\n"
 
 
 if __name__ == "__main__":
@@ -108,7 +126,7 @@ if __name__ == "__main__":
     parser.add_argument("--from", dest="root", type=Path)
     if root := parser.parse_args().root:
         export(root)
-    for name in EXPERIMENTS:
+    for name in scored(*EXPERIMENTS):
         write_report(load(name), folder := PROJECT / "build/results" / name, title=name)
         for figure in FIGURES.get(name, []):
             shutil.copy(folder / f"figures/{figure}.png", HERE / f"{name}_{figure}.png")
