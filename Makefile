@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := agents analysis augment conf envs planners runner sweep
 
-.PHONY: setup test test-slurm lint demo results
+.PHONY: setup test test-slurm test-wheel lint demo results
 
 setup: .venv/installed
 
@@ -27,6 +27,9 @@ test: lint
 # These tests mostly wait for the scheduler, so they run side by side whatever the cores.
 test-slurm: setup
 	tests/slurm/cluster.sh $(BIN)/pytest tests/slurm --numprocesses 4 --dist worksteal
+
+test-wheel: setup
+	tests/wheel.sh
 
 results: setup
 	$(BIN)/python docs/results/remake.py

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, ParamSpec, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from PIL.Image import Image
@@ -12,13 +12,11 @@ from pydantic import BaseModel
 from torch import Tensor
 
 from worldsweep.agents.fast.lanes import in_pieces
-from worldsweep.agents.fast.recording import Recorded
+from worldsweep.agents.fast.recording import Arguments, Recorded, Result
 from worldsweep.augment.base import Augmentation
-from worldsweep.envs.base import Environment, EnvSpec, Outcome, Task
+from worldsweep.envs.base import Choices, Environment, EnvSpec, NoSettings, Outcome, Task
 from worldsweep.planners.base import Planner
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 Transition = Callable[[Tensor, Tensor], tuple[Tensor, Tensor, Tensor]]
 Policy = Callable[[Tensor, Tensor], Tensor]
 """From observations [rows, ...] to actions [rows, ...], for one episode in each row. It may remember.
@@ -70,10 +68,26 @@ class Context:
     truth: Environment | None = None  # only for agents that are privileged or know the dynamics
 
 
+class Unsuited(Exception):
+    """What shows only in training, and the user can put right. The run fails with this message alone."""
+
+
 class Episode(NamedTuple):
     observations: Tensor  # [decisions + 1, ...]
     actions: Tensor  # [decisions, ...]
-    pictures: list[Image]  # one for each observation
+    pictures: list[Image]  # one for each observation, or none if the environment draws none
+
+
+def who_can(spec: EnvSpec) -> str:
+    """For the message of an agent that cannot use these spaces."""
+    discrete = isinstance(spec.actions, Choices)
+    able = {
+        "vectors": "agent=planet",
+        "frames": "agent=planet, cp, up, wm_cp, ddqn, noset" if discrete else "agent=planet",
+        "grids": "agent=cp, up, wm_cp, ddqn, dyna, noset, cp_graph" if discrete else "agent=random",
+    }
+    kind = "discrete" if discrete else "continuous"
+    return f"Valid choices for {spec.sight} and {kind} actions: {able[spec.sight]}"
 
 
 class Agent(ABC):
@@ -84,7 +98,7 @@ class Agent(ABC):
     valid choices, if the agent cannot work in its context.
     """
 
-    Settings: ClassVar[type[BaseModel]]
+    Settings: ClassVar[type[BaseModel]] = NoSettings
     privileged: ClassVar[bool] = False  # if so, it observes the true state and is given the true dynamics
     knows_dynamics: ClassVar[bool] = False  # if so, it is given those but observes like any other
     mixed_precision: ClassVar[bool] = True  # whether it can use bfloat16
@@ -100,6 +114,11 @@ class Agent(ABC):
     def gains_from_bfloat16(cls, settings: Any, device: torch.device) -> bool:
         """Where the hardware has it. This is what `cluster.precision=auto` asks."""
         return True
+
+    @classmethod
+    def accepts(cls, spec: EnvSpec) -> None:
+        """Raise ValueError if it cannot use these observations or actions. This is asked first of all."""
+        return
 
     @abstractmethod
     def policy(self, rows: int, planner: Planner) -> Policy:
@@ -179,13 +198,16 @@ class Learner(Agent):
 
     def experience_bytes(self) -> int:
         """About how large `experience` will grow."""
-        steps = self.context.steps // self.action_repeat
-        return steps * math.prod(self.context.spec.observation_shape)
+        spec, steps = self.context.spec, self.context.steps // self.action_repeat
+        return steps * math.prod(spec.observation_shape) * (4 if spec.sight == "vectors" else 1)
 
-    @abstractmethod
     def experience(self) -> dict[str, Piece]:
-        """The replay, as named pieces in order. A name always means the same content."""
+        """The replay, as named pieces in order. A name always means the same content.
 
-    @abstractmethod
+        A small replay may simply be part of `state_dict`, which is written whole at every checkpoint.
+        """
+        return {}
+
     def load_piece(self, piece: Piece) -> None:
-        """Take back the next piece of `experience`."""
+        """Take back the next piece of `experience`, before `load_state_dict`."""
+        raise NotImplementedError

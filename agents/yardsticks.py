@@ -6,8 +6,7 @@ from torch import Tensor
 
 from worldsweep.agents.base import Agent, Context, Policy, Transition
 from worldsweep.envs.base import EnvSpec, NoSettings
-from worldsweep.planners.base import Planner
-from worldsweep.planners.cem import Cem
+from worldsweep.planners.base import Planner, SequencePlanner
 
 
 class Random(Agent):
@@ -35,7 +34,9 @@ class TrueModel:
         self.transition, self.repeat = transition, repeat
 
     def imagine(self, state: Tensor, actions: Tensor) -> Tensor:
-        total = torch.zeros(len(state), dtype=state.dtype, device=state.device)
+        total = torch.zeros(
+            len(state), dtype=torch.promote_types(state.dtype, torch.float32), device=state.device
+        )
         ended = torch.zeros_like(total, dtype=torch.bool)
         for action in actions.repeat_interleave(self.repeat, dim=0):
             state, reward, ends = self.transition(state, action)
@@ -58,14 +59,14 @@ class Oracle(Agent):
                 raise ValueError(
                     "it is exact here; the valid choice is planner=none with agent.action_repeat=1"
                 )
-        elif not isinstance(context.planner, Cem):
+        elif not isinstance(context.planner, SequencePlanner):
             raise ValueError("it acts only by planning; the valid choice is planner=cem")
         self.action_repeat = settings.action_repeat
         self.truth = context.truth
 
     def check(self, spec: EnvSpec, planner: Planner) -> None:
         super().check(spec, planner)
-        if isinstance(planner, Cem) and planner.settings.averaged:
+        if isinstance(planner, SequencePlanner) and planner.averaged:
             raise ValueError(
                 "the true dynamics have no views to average; the valid choice is planner.averaged=false"
             )
@@ -73,15 +74,19 @@ class Oracle(Agent):
             raise ValueError("eval.env changes the actions")
 
     def policy(self, rows: int, planner: Planner) -> Policy:
-        if not isinstance(planner, Cem):
+        if not isinstance(planner, SequencePlanner):
             return self._greedy
-        model = TrueModel(self.truth.transition, self.action_repeat)
+        actions = planner.actions
+        model = TrueModel(
+            lambda state, action: self.truth.transition(state, actions.from_vectors(action)),
+            self.action_repeat,
+        )
         plan = planner.no_plan(rows, self.context.compute.device)
 
         def act(state: Tensor, active: Tensor) -> Tensor:
             nonlocal plan
             plan = planner.plan(model, state, plan)
-            return plan[0]
+            return actions.from_vectors(plan[0])
 
         return act
 

@@ -12,7 +12,7 @@ from statsmodels.stats.multitest import multipletests
 
 from worldsweep.analysis import power, two_sample
 from worldsweep.analysis.options import TESTS, Contrast, Testing
-from worldsweep.analysis.results import ReportError, listing, plain_tasks
+from worldsweep.analysis.results import ReportError, Standing, listing, plain_tasks
 from worldsweep.analysis.summary import Floats, samples, tidy
 
 MAX_PAIRS = 60_000
@@ -38,8 +38,13 @@ class Pair(NamedTuple):
     primary: bool
 
 
-def compare(scores: pd.DataFrame, testing: Testing | None = None) -> pd.DataFrame:
-    """A row for each pair, task and test. Differences are a − b, and a baseline is always a."""
+def compare(
+    scores: pd.DataFrame, testing: Testing | None = None, standing: Standing | None = None
+) -> pd.DataFrame:
+    """A row for each pair, task and test. Differences are a − b, and a baseline is always a.
+
+    The pairs of a `standing` are the primary ones, and keep its verdicts.
+    """
     testing = testing or Testing()
     if not 0 < testing.alpha < 0.5:
         raise ReportError(f"alpha must be above 0 and below 0.5, not {testing.alpha}")
@@ -48,7 +53,15 @@ def compare(scores: pd.DataFrame, testing: Testing | None = None) -> pd.DataFram
     if strange := [test for test in testing.tests if test not in TESTS]:
         raise ReportError(f"there is no test '{strange[0]}'. Valid choices: {', '.join(TESTS)}")
     scores = tidy(scores)
-    pairs = _pairs(scores, testing.baseline, testing.primary)
+    held = set(zip(scores["task"], scores["condition"], strict=True))
+    decided = {
+        key: pair for key, pair in (standing.pairs if standing else {}).items() if set(key.samples()) <= held
+    }
+    pairs = _pairs(scores, testing.baseline, tuple(decided) if standing else testing.primary)
+    if standing:
+        pairs = [pair._replace(primary=number < len(decided)) for number, pair in enumerate(pairs)]
+        for number, own in enumerate(decided.values() if standing.looks else ()):
+            pairs[number] = pairs[number]._replace(scores_a=np.sort(own.a), scores_b=np.sort(own.b))
     if not pairs:
         return pd.DataFrame(columns=COLUMNS)
 
@@ -67,6 +80,8 @@ def compare(scores: pd.DataFrame, testing: Testing | None = None) -> pd.DataFram
         table["primary"] = table["pair"].map(lambda number: pairs[number].primary)
         _correct(table, testing)
         _judge(table, testing)
+    if standing:
+        table = _with_sequential(table, standing, list(decided))
     return table.reindex(columns=COLUMNS).reset_index(drop=True)
 
 
@@ -143,6 +158,25 @@ def _test(pairs: list[Pair], numbers: list[int], testing: Testing, resamples: in
         detectable_effect=power.detectable_effect(n, m, testing.alpha).item() if min(n, m) > 1 else np.nan,
     )
     return pd.concat(found.assign(**shared).set_axis(numbers) for found in rows.values())
+
+
+def _with_sequential(table: pd.DataFrame, standing: Standing, contrasts: list[Contrast]) -> pd.DataFrame:
+    """The contrasts are the first pairs. Each gets a row for the sequential test, which decides it."""
+    primary, own = table["primary"].astype(bool), [standing.pairs[each] for each in contrasts]
+    table.loc[primary, "verdict"] = table["pair"].map(dict(enumerate(map(standing.verdict, contrasts))))
+    table.loc[primary, ["p_verdict", "seeds_to_decide"]] = np.nan
+    rows = table[primary & table["decides"]].assign(
+        test="sequential",
+        statistic=[pair.statistic for pair in own],
+        p=[pair.p for pair in own],
+        p_adjusted=[pair.p_adjusted for pair in own],
+        p_verdict=[pair.p_adjusted for pair in own],
+        df=np.nan,
+        method=f"batches of {standing.batch}, at most {standing.budget} seeds",
+        note="" if standing.looks else "its first batch is not finished",
+    )
+    table["decides"] &= ~primary
+    return pd.concat([rows, table]).sort_values("pair", kind="stable")
 
 
 def luck(n: Any, m: Any) -> Any:

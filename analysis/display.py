@@ -85,6 +85,7 @@ def comparison_table(title: str, pairs: pd.DataFrame, results: Results, method: 
     rows = pairs.head(MOST_ROWS)
     marked = rows["verdict"].isin(["higher", "lower"])
     numbers = {
+        "n": rows["n_a"].astype(str).where(rows["test"] == "sequential", ""),
         "A − B": rows["difference"].map(number),
         "95% interval": _interval(rows),
         "t": rows["statistic"].where(rows["test"] == "welch").map(number),
@@ -94,7 +95,7 @@ def comparison_table(title: str, pairs: pd.DataFrame, results: Results, method: 
     verdict = rows["verdict"] + marked.map({True: " *", False: ""})
     lucky = ~marked & (rows["p_adjusted"] <= alpha)
     verdict += lucky.map({True: " †", False: ""})
-    verdict += (" (" + rows["test"] + ")").where(rows["test"] != "welch", "")
+    verdict += (" (" + rows["test"] + ")").where(~rows["test"].isin(["welch", "sequential"]), "")
     caption = f"{method} A star marks a significant difference. Intervals are not corrected."
     if lucky.any():
         caption += " A dagger marks a small p that so few scores, in so many comparisons, can give by luck."

@@ -13,7 +13,12 @@ TEST_NAMES = {
     "welch": "Welch's t test",
     "permutation": "the permutation test",
     "mann_whitney": "the Mann-Whitney test",
+    "sequential": "the sequential test",
 }
+STOPPED = (
+    "Seeds were added until each pair was decided. The verdicts allow for that. The intervals and the "
+    "other tests do not, and a difference that stopped a study early tends to be overstated."
+)
 CORRECTIONS = {"holm": "Holm's correction", "bonferroni": "Bonferroni's correction", "none": "no correction"}
 
 
@@ -62,6 +67,13 @@ def findings(
         )
     found["Left out of the scores"] = [f"{text.rstrip('.')}." for text in results.left_out]
     found["Keep in mind"] = results.notes
+    if standing := results.standing:
+        going_on = (
+            ["The study is not finished: run the same `worldsweep decide` again."]
+            if standing.wanted()
+            else []
+        )
+        found["Keep in mind"] = [*going_on, STOPPED, *results.notes]
     if unit == "episode":
         warning = "The sample is the episode, so this compares these trained models, and not the methods."
         found["Keep in mind"] = [warning, *results.notes]
@@ -86,10 +98,10 @@ def _sentence(row: Any, results: Results, testing: Testing, unit: Unit) -> str:
             f"{b} {verb} {a}, with diverged runs last: one of its runs beats one of the other's "
             f"{1 - row.probability_of_improvement:.0%} of the time ({p})."
         )
-    sign = 1 if row.difference > 0 else -1
+    sign = {"higher": 1, "lower": -1}.get(row.verdict, 1 if row.difference > 0 else -1)
     low, high = sorted([sign * row.ci_low, sign * row.ci_high])
     interval = "" if np.isnan(low) else f"95% interval {number(low)} to {number(high)}; "
-    size = f"{number(abs(row.difference))} {'lower' if sign > 0 else 'higher'} than {a} ({interval}{p})."
+    size = f"{number(sign * row.difference)} {'lower' if sign > 0 else 'higher'} than {a} ({interval}{p})."
     if row.verdict != "undecided":
         return f"{b} scores {size}"
     text = f"{b} scored {size}"
@@ -104,6 +116,14 @@ def _sentence(row: Any, results: Results, testing: Testing, unit: Unit) -> str:
 
 def method(results: Results, comparisons: pd.DataFrame, testing: Testing, unit: Unit) -> str:
     """One sentence for a caption: the test, the correction and n."""
+    if standing := results.standing:
+        family = len(standing.pairs)
+        return (
+            f"Two-sided group-sequential permutation test, in batches of {standing.batch} up to "
+            f"{standing.budget} seeds, with Holm's correction over {family} primary "
+            f"comparison{'s' * (family != 1)}, at the {standing.alpha:g} level; "
+            f"{sample_size(results, unit)}."
+        )
     pairs = comparisons[comparisons["decides"].astype(bool)]
     counted = comparisons if testing.family == "all" else pairs
     family = int(counted.loc[counted["primary"].astype(bool), "p"].notna().sum())

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from worldsweep.analysis.decisions import Decision
 from worldsweep.analysis.experiments import Record
 from worldsweep.analysis.foreign.files import SUFFIXES, read_files
 from worldsweep.analysis.options import Reading
@@ -20,20 +21,33 @@ SET_ASIDE = "_superseded"
 NOT_DATA = re.compile(r"[._~].*|(readme|licen[cs]e|notes|requirements)\b.*", re.IGNORECASE)
 
 
-def read(paths: Iterable[str | Path], reading: Reading | None = None) -> Results:
-    """The scores and curves in studies, in other tools' files, or in both."""
+def read(paths: Iterable[str | Path], reading: Reading | None = None, *, decided: bool = True) -> Results:
+    """The scores and curves in studies, in other tools' files, or in both.
+
+    `decided=False` passes over the rules that `worldsweep decide` left in a study.
+    """
     reading = reading or Reading()
     runs, files, passed_over = find_sources([Path(path) for path in paths])
     studies = {run.parents[1] for run in runs}
-    experiment = Record.read(studies.pop()) if len(studies) == 1 else None
-    if experiment and not reading.metric:
-        reading = replace(reading, metric=experiment.design.metric)
+    decisions = {study: found for study in sorted(studies) if decided and (found := Decision.read(study))}
+    experiment = Record.read(min(studies)) if len(studies) == 1 else None
+    decision = decisions.get(min(studies)) if len(studies) == 1 and reading.unit == "seed" else None
+    declared = (decision and decision.metric) or (experiment and experiment.design.metric)
+    reading = replace(reading, metric=reading.metric or declared or None)
     parts = [read_studies(runs, reading)] if runs else []
     parts += [read_files(files, reading)] if files else []
     results = parts[0] if len(parts) == 1 else _joined(*parts)
     if passed_over:
         results.notes.append(f"Files inside a study are read only when named, so not {listing(passed_over)}.")
     results = experiment.applied(results) if experiment else results
+    if decision:
+        results.standing = decision.standing(results.scores)
+    elif decisions:
+        results.notes.append(
+            f"Seeds were added to {listing(study.name for study in decisions)} until it was decided, which "
+            "makes these tests too ready to find a difference. Only a report on that study alone, by seed, "
+            "allows for it."
+        )
     results.notes = list(dict.fromkeys(results.notes))
 
     tasks = list(results.scores["task"].unique())

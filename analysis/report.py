@@ -34,11 +34,21 @@ def write_report(
     results = replace(results, scores=tidy(results.scores))
     testing = testing or Testing()
     if testing.baseline is not None:
-        testing = replace(testing, baseline=_condition_called(testing.baseline, results))
+        testing = replace(testing, baseline=condition_called(testing.baseline, results))
     testing = replace(
         testing, baseline=testing.baseline or results.baseline, primary=testing.primary or results.primary
     )
-    comparisons = compare(results.scores, testing)
+    if standing := results.standing:
+        if testing.alpha not in (Testing.alpha, standing.alpha) or (testing.correction, testing.family) != (
+            "holm",
+            "test",
+        ):
+            raise ReportError(
+                f"this study's seeds were chosen by a test at alpha {standing.alpha:g} with Holm's "
+                "correction, so its report takes no --alpha, --correction or --family"
+            )
+        testing = replace(testing, alpha=standing.alpha)
+    comparisons = compare(results.scores, testing, standing)
     summary = summarise(results.scores, results.curves)
     pooled, pooling = pool(results.scores, testing.normalise)
     aggregates = aggregate(pooled)
@@ -56,8 +66,9 @@ def write_report(
         )
         more_tables.append(display.evidence_table(comparisons, results, unit))
     if not primary.all():
-        others = "pairs that the experiment did not declare" if testing.primary else "tasks with a suffix"
-        caption = f"The same tests on the {others}, corrected among themselves. They are leads, not findings."
+        others = "pairs that were not declared" if testing.primary or standing else "tasks with a suffix"
+        tests = "Fixed-sample tests" if standing else "The same tests"
+        caption = f"{tests} on the {others}, corrected among themselves. They are leads, not findings."
         more_tables.append(
             display.comparison_table(
                 "Exploratory comparisons", pairs[~primary], results, caption, testing.alpha
@@ -86,7 +97,7 @@ def write_report(
     return report
 
 
-def _condition_called(name: str, results: Results) -> str:
+def condition_called(name: str, results: Results) -> str:
     """By its name, its label, or the part of its label that only it has: `augment=none`, or `none`."""
     labels = {condition: results.label(condition) for condition in results.scores["condition"].unique()}
     wanted = set(name.casefold().split())

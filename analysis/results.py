@@ -3,8 +3,11 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from worldsweep.analysis.options import Contrast
@@ -22,6 +25,39 @@ class Chart(BaseModel, frozen=True):
     task: str
     across: str  # what that number is
     ways: bool = False
+
+
+class Decided(NamedTuple):
+    """A pair of a sequential study, with the scores that it was decided on, or else all so far."""
+
+    a: NDArray[np.float64]
+    b: NDArray[np.float64]
+    p: float
+    statistic: float
+    p_adjusted: float
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Of a sequential study."""
+
+    pairs: dict[Contrast, Decided]
+    looks: int
+    batch: int
+    budget: int
+    alpha: float
+
+    def verdict(self, contrast: Contrast) -> str:
+        pair = self.pairs[contrast]
+        if pair.p_adjusted <= self.alpha:
+            return "higher" if pair.statistic > 0 else "lower"
+        return "undecided" if self.looks else "untested"
+
+    def wanted(self) -> list[str]:
+        """The conditions that need another batch."""
+        waiting = [each for each in self.pairs if self.verdict(each) in ("undecided", "untested")]
+        names = dict.fromkeys(name for each in waiting for name in (each.a, each.b))
+        return list(names) if self.looks * self.batch < self.budget else []
 
 
 @dataclass
@@ -43,6 +79,8 @@ class Results:
     primary: tuple[Contrast, ...] = ()
     charts: list[Chart] = field(default_factory=list)
     """These three are an experiment's, and hold unless a report is told otherwise."""
+    standing: Standing | None = None
+    """If `worldsweep decide` chose the seeds. Its pairs are then the primary comparisons."""
 
     def label(self, condition: str) -> str:
         name, slash, way = condition.partition("/")

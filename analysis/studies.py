@@ -60,12 +60,12 @@ def _missing_seeds(conditions: list[Condition]) -> Iterator[str]:
 
 
 def _read_scores(conditions: list[Condition], reading: Reading, results: Results) -> None:
-    several_envs = len({each.settings.get("env.name") for each in conditions}) > 1
+    several_envs = len({_environment(each) for each in conditions}) > 1
     scores, curves = [], []
     metrics: dict[str, None] = {}
     tasks: dict[Any, dict[str, None]] = {}
     for condition in conditions:
-        env = condition.settings.get("env.name")
+        env = _environment(condition)
         for run in condition.runs:
             if run.state == "diverged" and not _before_divergence(run, reading):
                 continue
@@ -85,7 +85,7 @@ def _read_scores(conditions: list[Condition], reading: Reading, results: Results
             tasks.setdefault(env, {}).update(dict.fromkeys(final["task"]))
 
     for condition in conditions:
-        env = condition.settings.get("env.name")
+        env = _environment(condition)
         for run in condition.runs:
             if run.state == "diverged" and not _before_divergence(run, reading):
                 if reading.unit == "episode":
@@ -106,6 +106,10 @@ def _read_scores(conditions: list[Condition], reading: Reading, results: Results
         by_update = points.duplicated([*RUN, "step"]).any()
         results.curves = points.assign(x=points["update" if by_update else "step"])[[*RUN, "x", "score"]]
         results.x_label = "updates" if by_update else "environment steps"
+
+
+def _environment(condition: Condition) -> str:
+    return str(condition.settings.get("env.id") or condition.settings.get("env.name"))
 
 
 def _before_divergence(run: StoredRun, reading: Reading) -> bool:

@@ -14,5 +14,11 @@ def _by_recipe(tuned: Any, paper: Any, smoke: Any, *, _root_: Any) -> Any:
     return {"paper": paper, "smoke": smoke}.get(_root_.recipe, tuned)
 
 
+def _by_env(own: Any, gym: Any, *, _root_: Any) -> Any:
+    """The second value is for Gymnasium's environments, of which nothing is known beforehand."""
+    return gym if "kwargs" in _root_.env else own
+
+
+OmegaConf.register_new_resolver("by_env", _by_env, replace=True)
 OmegaConf.register_new_resolver("by_recipe", _by_recipe, replace=True)
 OmegaConf.register_new_resolver("when", _when, replace=True)

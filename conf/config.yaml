@@ -44,6 +44,8 @@ hydra:
   output_subdir: null
   run:
     dir: .
+  sweep:
+    dir: ${root}/${study} # where a sweeper plugin leaves its results
   job:
     name: worldsweep
     chdir: false

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -37,6 +37,12 @@ class Actions:
     def clip(self, actions: Tensor) -> Tensor:
         return actions.clamp(self.low, self.high)
 
+    def to_vectors(self, actions: Tensor) -> Tensor:
+        return actions
+
+    def from_vectors(self, vectors: Tensor) -> Tensor:
+        return vectors
+
 
 @dataclass(frozen=True)
 class Choices:
@@ -47,10 +53,29 @@ class Choices:
     def sample(self, rows: int, device: torch.device) -> Tensor:
         return torch.randint(self.count, (rows,), device=device)
 
+    def with_noise(self, actions: Tensor, epsilon: float) -> Tensor:
+        """Each is replaced by a random one with probability `epsilon`."""
+        chance = torch.rand(len(actions), device=actions.device)
+        return torch.randint_like(actions, self.count).where(chance < epsilon, actions)
+
+    @property
+    def size(self) -> int:
+        """Of an action as a vector, which is one-hot."""
+        return self.count
+
+    def to_vectors(self, actions: Tensor) -> Tensor:
+        return (actions[..., None] == torch.arange(self.count, device=actions.device)).float()
+
+    def from_vectors(self, vectors: Tensor) -> Tensor:
+        return vectors.argmax(-1)
+
 
 @dataclass(frozen=True)
 class EnvSpec:
-    """All that a learning agent is told about its environment."""
+    """All that a learning agent is told about its environment.
+
+    An observation is a frame, uint8 [3, side, side]; a vector, float32 [size]; or a grid, if it has `cells`.
+    """
 
     observation_shape: tuple[int, ...]
     actions: Actions | Choices
@@ -58,6 +83,11 @@ class EnvSpec:
     mirrors: tuple[Symmetry, ...] = ()
     translatable: bool = False  # whether moving the whole picture leaves its meaning alone
     cells: tuple[int, ...] = ()  # for a grid of symbols [width, height, channels]: each channel's values
+    terminates: bool = True  # whether an episode can end before the horizon
+
+    @property
+    def sight(self) -> Literal["frames", "vectors", "grids"]:
+        return "grids" if self.cells else "vectors" if len(self.observation_shape) == 1 else "frames"
 
 
 class Task(NamedTuple):
@@ -86,9 +116,9 @@ class Environment(ABC):
     An environment may keep its tensors on the CPU, and says so in `device`.
     """
 
-    Settings: ClassVar[type[BaseModel]]
+    Settings: ClassVar[type[BaseModel]] = NoSettings
     spec: EnvSpec
-    seconds_per_step: ClassVar[float]  # for playing an episode back
+    seconds_per_step = 0.05  # for playing an episode back
 
     def __init__(self, settings: Any, rows: int, stream: tuple[int, int], device: torch.device) -> None:
         self.settings, self.rows, self.stream, self.device = settings, rows, stream, device
@@ -109,17 +139,27 @@ class Environment(ABC):
         """The starting states of the stream's episodes with these numbers, on the CPU."""
         return torch.stack([self.draw_start(np.random.default_rng([*self.stream, k])) for k in numbers])
 
-    @abstractmethod
     def transition(self, state: Tensor, action: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The true dynamics, for any number of rows: the next state, the reward, and whether it ends."""
+        """The true dynamics, for any number of rows: the next state, the reward, and whether it ends.
+
+        An environment defines either this or `step`.
+        """
+        raise NotImplementedError
+
+    def defines(self, method: str) -> bool:
+        return getattr(type(self), method) is not getattr(Environment, method)
+
+    def modules(self) -> list[str]:
+        """Code that shapes its episodes, and that its own module does not import."""
+        return []
 
     @abstractmethod
     def observe(self) -> Tensor:
         """What an agent sees: [rows, *observation_shape]."""
 
-    @abstractmethod
-    def picture(self, state: Tensor) -> Tensor:
-        """States as people see them: uint8 [rows, 3, height, width]."""
+    def picture(self, state: Tensor) -> Tensor | None:
+        """States as people see them: uint8 [rows, 3, height, width]. None makes no film."""
+        return None
 
     def simulate(self, observation: Tensor, action: Tensor) -> tuple[Tensor, Tensor, Tensor] | None:
         """`transition` from one observation to the next. None if observations do not show the state."""

@@ -37,6 +37,7 @@ class Pendulum(Environment):
             horizon=HORIZON,
             mirrors=(Symmetry(observation=lambda frames: frames.flip(-1), action=torch.neg),),
             translatable=True,
+            terminates=False,
         )
 
     def draw_start(self, random: np.random.Generator) -> Tensor:

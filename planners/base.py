@@ -1,7 +1,9 @@
 """What a planner needs of a model, and what an agent gets from a planner."""
 
+from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Protocol
 
+import torch
 from pydantic import BaseModel
 from torch import Tensor
 
@@ -12,14 +14,14 @@ Notes = dict[str, Any]
 
 
 class Model(Protocol):
-    """For continuous actions."""
+    """For planners of sequences. Actions are vectors, so discrete ones are one-hot."""
 
     def imagine(self, state: Tensor, actions: Tensor) -> Tensor:
         """The return [rows] of `actions` [horizon, rows, action] from `state` [rows, ...]."""
 
 
 class Simulator(Protocol):
-    """For discrete actions. States are [rows, ...]."""
+    """For searches over discrete actions. States are [rows, ...]."""
 
     discount: float
     best_return: float  # that an episode can have
@@ -30,8 +32,8 @@ class Simulator(Protocol):
     def step(self, state: Tensor, actions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The next state, reward and termination for each of `actions` [rows, k], as rows × k rows."""
 
-    def identify(self, state: Tensor) -> Tensor:
-        """A whole number for each state, the same for states that are the same."""
+    def identify(self, state: Tensor) -> Tensor | None:
+        """A whole number for each state, the same for states that are the same. None if it cannot tell."""
 
 
 class Planner:
@@ -56,8 +58,24 @@ class DiscretePlanner(Planner):
 
     def __init__(self, settings: Any, actions: Actions | Choices) -> None:
         if not isinstance(actions, Choices):
-            raise ValueError(
-                "it chooses among discrete actions; "
-                "valid choices: env=lava, lava_turn_forward, lava_key, or agent=planet"
-            )
+            raise ValueError("it chooses among discrete actions; the valid choice is planner=cem")
         super().__init__(settings, actions)
+
+
+class SequencePlanner(Planner, ABC):
+    """Scores whole sequences of actions, as PlaNet and the oracle need. Its settings have a `horizon`.
+
+    A plan is [horizon, rows, action]. Its first step is the action to take, and zeros are no plan. Of
+    discrete actions, the one with the greatest number is taken.
+    """
+
+    needs = frozenset({"imagine"})
+    averaged = False  # whether the model is to average over an augmentation's views
+    alike = 1  # neighbouring rows for which a model that samples is to use the same noise
+
+    def no_plan(self, rows: int, device: torch.device) -> Tensor:
+        return torch.zeros(self.settings.horizon, rows, self.actions.size, device=device)
+
+    @abstractmethod
+    def plan(self, model: Model, state: Tensor, previous: Tensor) -> Tensor:
+        """Plan from `state` [rows, ...], given the plan made one step before."""

@@ -7,10 +7,11 @@ from pydantic import BaseModel, Field, model_validator
 from torch import Tensor
 
 from worldsweep.envs.base import Actions, Choices
-from worldsweep.planners.base import Model, Planner
+from worldsweep.planners.base import Model, SequencePlanner
 
 # Imagined states in one call of the model on a CPU. More than this and they fall out of the cache.
 CPU_BATCH = 2048
+STRAY = 0.5  # added to the probabilities of discrete actions, shared among them, so that none is ruled out
 
 
 class CemSettings(BaseModel, frozen=True):
@@ -30,26 +31,17 @@ class CemSettings(BaseModel, frozen=True):
         return self
 
 
-class Cem(Planner):
-    """A plan is [horizon, rows, action]. Its first step is the action to take, and zeros are no plan."""
+class Cem(SequencePlanner):
+    """It refits a Gaussian to the best candidates; or, for discrete actions, each step's probabilities."""
 
     Settings = CemSettings
-    actions: Actions
-
-    def __init__(self, settings: CemSettings, actions: Actions | Choices) -> None:
-        if not isinstance(actions, Actions):
-            raise ValueError(
-                "CEM plans continuous actions; valid choices: env=pendulum, or an agent such as cp"
-            )
-        super().__init__(settings, actions)
-
     settings: CemSettings
 
-    def no_plan(self, rows: int, device: torch.device) -> Tensor:
-        return torch.zeros(self.settings.horizon, rows, self.actions.size, device=device)
+    def __init__(self, settings: CemSettings, actions: Actions | Choices) -> None:
+        super().__init__(settings, actions)
+        self.averaged, self.alike = settings.averaged, settings.candidates if settings.shared_noise else 1
 
     def plan(self, model: Model, state: Tensor, previous: Tensor) -> Tensor:
-        """Plan from `state` [rows, ...], given the plan made one step before."""
         settings = self.settings
         mean = torch.zeros_like(previous)
         if settings.warm_start:
@@ -68,10 +60,16 @@ class Cem(Planner):
             noise = torch.randn(horizon, rows, settings.candidates, size, device=mean.device)
             if settings.warm_start:
                 noise[:, :, 0].zero_()  # the plan so far competes too, so that a good one is not lost
-            candidates = self.actions.clip(mean + std * noise)
+            candidates = self._candidates(mean, std, noise)
             returns = model.imagine(state, candidates.flatten(1, 2)).view(rows, settings.candidates)
             best = returns.topk(settings.elites, dim=1).indices
             elites = candidates.take_along_dim(best[None, :, :, None], dim=2)
             mean = elites.mean(2, keepdim=True)
             std = (elites - mean).abs().sum(2, keepdim=True) / (settings.elites - 1)
         return mean[:, :, 0]
+
+    def _candidates(self, mean: Tensor, std: Tensor, noise: Tensor) -> Tensor:
+        if isinstance(self.actions, Actions):
+            return self.actions.clip(mean + std * noise)
+        gumbel = -(-torch.special.log_ndtr(noise)).log()
+        return self.actions.to_vectors(((mean + STRAY / self.actions.count).log() + gumbel).argmax(-1))

@@ -40,7 +40,8 @@ class BestFirst(DiscretePlanner):
         worth = values.new_full((len(state), nodes, count), -torch.inf)
         queue = worth.clone()
         first_actions = torch.arange(count, device=state.device).repeat(len(state), nodes, 1)
-        visited = _visited(simulator.identify(state), notes) if self.settings.revisit < 1 else None
+        keys = simulator.identify(state) if self.settings.revisit < 1 else None
+        visited = None if keys is None else _visited(keys, notes)
         states[:, 0], worth[:, 0], queue[:, 0] = state, values, self.priorities(values)
 
         for child in range(1, nodes):
@@ -50,10 +51,8 @@ class BestFirst(DiscretePlanner):
             following, reward, ends = simulator.step(states[rows, parent], action[:, None])
             gain = gains[rows, parent] + discounts[rows, parent] * reward
             discount = discounts[rows, parent] * simulator.discount
-            if visited is not None:
-                discount *= self.settings.revisit ** (visited == simulator.identify(following)[:, None]).sum(
-                    1
-                )
+            if visited is not None and (keys := simulator.identify(following)) is not None:
+                discount *= self.settings.revisit ** (visited == keys[:, None]).sum(1)
             branches = gain[:, None] + discount[:, None] * simulator.values(following)
 
             queued = priority > -torch.inf  # false once every branch of a row has ended in a leaf

@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 from pydantic import (
@@ -46,6 +47,10 @@ class EvalConfig(BaseModel, frozen=True):
     env: dict[str, Any]
     tasks: Annotated[list[str], Field(min_length=1)] | None = None
     controls: bool = True
+
+    def scoring(self) -> dict[str, Any]:
+        """What decides the test's scores."""
+        return self.model_dump(exclude={"every", "validation_episodes"})
 
 
 class ClusterConfig(BaseModel, frozen=True):
@@ -146,6 +151,11 @@ class RunConfig(BaseModel, frozen=True):
         if isinstance(self.cluster, SlurmConfig) and self.device == "cuda" and not self.cluster.gpus:
             raise UserError("device=cuda needs a job with a GPU, but cluster.gpus=0")
         return self
+
+    @property
+    def folder(self) -> Path:
+        """The study's."""
+        return Path(self.root).expanduser().resolve() / self.study
 
     @property
     def needs_gpu(self) -> bool:

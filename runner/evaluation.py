@@ -16,6 +16,7 @@ from worldsweep.runner.parts import Trial
 
 BATCH = 256  # episodes played at once
 RANDOM_EPISODES = 10
+FILMED = 4096  # decisions, at most
 PROBES = 8192  # the most observations of a batch on which a model is examined
 
 
@@ -31,10 +32,13 @@ class Film:
     observations: list[Tensor] = field(default_factory=list)
     actions: list[Tensor] = field(default_factory=list)
     pictures: list[Image.Image] = field(default_factory=list)
+    seconds_per_step: float = 0.0
 
     def shoot(self, env: Environment, observation: Tensor) -> None:
         self.observations.append(observation[0].clone())
-        self.pictures.append(Image.fromarray(env.picture(env.state[:1])[0].permute(1, 2, 0).cpu().numpy()))
+        self.seconds_per_step = env.seconds_per_step
+        if (picture := env.picture(env.state[:1])) is not None:
+            self.pictures.append(Image.fromarray(picture[0].permute(1, 2, 0).cpu().numpy()))
 
     def episode(self) -> Episode:
         return Episode(torch.stack(self.observations), torch.stack(self.actions), self.pictures)
@@ -54,7 +58,7 @@ class Examination:
         if (values := env.exact_values(env.state[active])) is not None:
             taken = values.gather(1, action.to(env.device)[active][:, None])[:, 0]
             self.verdicts["optimal_actions"].append(taken >= values.amax(1) * (1 - 1e-9))
-        if isinstance(env.spec.actions, Choices) and sum(map(len, self.visited)) < PROBES:
+        if env.defines("simulate") and sum(map(len, self.visited)) < PROBES:
             self.visited.append(observation[active])
 
     def question(self, agent: Agent, env: Environment) -> None:
@@ -102,7 +106,7 @@ def play(
             examination.watch(env, observation, action, active)
             outcome = env.step(action, agent.action_repeat, active)
             observation = observation_for(agent, env)
-            if film and not first and active[0]:
+            if film and not first and active[0] and len(film.actions) < FILMED:
                 film.actions.append(action[0])
                 film.shoot(env, observation)
             returns += outcome.reward

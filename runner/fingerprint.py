@@ -51,6 +51,14 @@ def fingerprint(modules: Iterable[str]) -> Fingerprint:
     return Fingerprint(hash=_digest(repr(hashes)), modules=hashes)
 
 
+def is_own(module: str) -> bool:
+    """Whether it is the user's code, and not a library."""
+    spec = _locate(module)
+    return bool(spec and spec.origin) and not is_installed(
+        module.partition(".")[0], Path(str(spec and spec.origin))
+    )
+
+
 def is_installed(package: str, path: Path) -> bool:
     """In any environment, since a cluster's modules put theirs on PYTHONPATH; or by `pip --target`."""
     if {"site-packages", "dist-packages"} & set(path.parts):

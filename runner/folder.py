@@ -1,5 +1,7 @@
 """A run's folder: its config and its status. Nothing here imports torch."""
 
+import json
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -77,6 +79,16 @@ class RunFolder:
     def evaluations(self) -> list["RunFolder"]:
         return [RunFolder(file.parent) for file in sorted((self.path / EVALUATIONS).glob("*/status.json"))]
 
+    def validation_score(self) -> float:
+        """The last, on the first task. A run that diverged has the worst there is."""
+        if self.read_status().state == "diverged":
+            return -math.inf
+        path = self.path / "metrics.jsonl"
+        with _readable(path):
+            last = json.loads([line for line in path.read_text().splitlines() if '"validation/' in line][-1])
+        task = next(key for key in last if key.startswith("validation/")).rpartition("/")[0]
+        return float(last.get(f"{task}/success", last[f"{task}/return"]))
+
     def read_status(self) -> Status:
         path = self.path / "status.json"
         if not path.exists():
@@ -103,7 +115,7 @@ class RunFolder:
 def _readable(path: Path) -> Iterator[None]:
     try:
         yield
-    except (ValueError, yaml.YAMLError, FileNotFoundError):
+    except (ValueError, yaml.YAMLError, FileNotFoundError, IndexError):
         raise UserError(
             f"{path} is damaged or missing. Restore it, or move its folder out of the study to run it again"
         ) from None

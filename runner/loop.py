@@ -167,12 +167,13 @@ class Run:
         self.saved_at, self.saved_rows = time.monotonic(), self.records.rows
 
     def _draw(self, film: Film) -> None:
-        agent, (first, *rest) = self.parts.agent, film.pictures
-        milliseconds = 1000 * self.parts.trials[0].env.cls.seconds_per_step * agent.action_repeat
-        first.save(
-            buffer := BytesIO(), "gif", save_all=True, append_images=rest, duration=milliseconds, loop=0
-        )
-        self.lease.write(self.lease.folder / "episode.gif", buffer.getbuffer())
+        agent = self.parts.agent
+        if film.pictures:
+            (first, *rest), milliseconds = film.pictures, 1000 * film.seconds_per_step * agent.action_repeat
+            first.save(
+                buffer := BytesIO(), "gif", save_all=True, append_images=rest, duration=milliseconds, loop=0
+            )
+            self.lease.write(self.lease.folder / "episode.gif", buffer.getbuffer())
         for name, picture in agent.pictures(film.episode()).items():
             picture.save(buffer := BytesIO(), "png")
             self.lease.write(self.lease.folder / f"{name}.png", buffer.getbuffer())

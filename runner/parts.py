@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
 
-from worldsweep.agents.base import Agent, Compute, Context
+from worldsweep.agents.base import Agent, Compute, Context, who_can
 from worldsweep.augment.base import Augmentation
 from worldsweep.envs.base import Environment
 from worldsweep.planners.base import Planner
@@ -33,10 +34,14 @@ class Part:
         try:
             found: Any = pkgutil.resolve_name(str(target))
         except Exception as error:  # a user's module can raise anything
-            raise UserError(f"{label}: cannot import _target_ {target}: {error!r}") from None
+            missing = isinstance(error, ModuleNotFoundError) and error.name == str(target).partition(".")[0]
+            hint = ". Your own modules are looked for in the working folder and under --config-dir" * missing
+            raise UserError(f"{label}: cannot import _target_ {target}: {error!r}{hint}") from None
         base = BASES[group]
         if base not in getattr(found, "__mro__", ()):
             raise UserError(f"{label}: {target} is not a subclass of {base.__module__}.{base.__name__}")
+        if lacking := sorted(getattr(found, "__abstractmethods__", ())):
+            raise UserError(f"{label}: {target} must define {', '.join(lacking)}")
         return cls(label, found, parse(found.Settings, settings, prefix + group))
 
     def build(self, *arguments: Any) -> Any:
@@ -64,6 +69,11 @@ class Parts:
 
         with _refusing(env):
             probe = env.build(1, (Stream.TRAINING, 0), self.device)
+        self.modules = probe.modules()
+        with _refusing(agent, env):
+            agent.cls.accepts(probe.spec)
+            if (agent.cls.privileged or agent.cls.knows_dynamics) and not probe.defines("transition"):
+                raise ValueError(f"it needs the true dynamics, which are hidden. {who_can(probe.spec)}")
         with _refusing(augment, env):
             augmentation = augment.build(probe.spec)
         with _refusing(agent, env, planner):
@@ -102,6 +112,10 @@ class Parts:
     def training_env(self, rows: int, seed: int) -> Environment:
         return self.parts["env"].build(rows, (Stream.TRAINING, seed), self.device)
 
+    def defaults(self) -> dict[str, Any]:
+        """The classes' own, with which runs were made before those settings existed."""
+        return {group: _defaults(part.settings) for group, part in self.parts.items()}
+
     def complete(self, config: RunConfig) -> RunConfig:
         """`config` with each part's settings as its class holds them, the class's defaults included."""
         return config.model_copy(
@@ -110,6 +124,16 @@ class Parts:
                 for group, part in self.parts.items()
             }
         )
+
+
+def _defaults(settings: BaseModel) -> dict[str, Any]:
+    found = {}
+    for name, field in type(settings).model_fields.items():
+        if isinstance(value := getattr(settings, name), BaseModel):
+            found[name] = _defaults(value)
+        elif not field.is_required():
+            found[name] = to_jsonable_python(field.get_default(call_default_factory=True))
+    return found
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from worldsweep.agents.base import Learner
 from worldsweep.envs.base import Environment, Outcome
@@ -49,8 +50,10 @@ class Training:
         return {} if mean.isnan() else {"explore/return": mean.item()}
 
     def act(self) -> None:
+        self.take(self.agent.explore(self.observation, (self.env.age == 0).to(self.device)))
+
+    def take(self, action: Tensor) -> None:
         agent, env = self.agent, self.env
-        action = agent.explore(self.observation, (env.age == 0).to(self.device))
         outcome = env.step(action, min(agent.action_repeat, self.steps_left))
         self.step += int(outcome.steps[: agent.explorers].sum())
         ended = outcome.terminated | outcome.truncated

@@ -11,6 +11,7 @@ import uuid
 
 import torch
 
+from worldsweep.agents.base import Unsuited
 from worldsweep.runner import hardware
 from worldsweep.runner.config import UserError, condition_of, differing
 from worldsweep.runner.folder import Status
@@ -49,7 +50,7 @@ def _cause(error: Exception) -> str:
         return (
             f"{error.strerror}: cannot write {where}. Make room, and the run goes on from its last checkpoint"
         )
-    return str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
+    return str(error) if isinstance(error, UserError | Unsuited) else f"{type(error).__name__}: {error}"
 
 
 class Attempt:

@@ -13,7 +13,7 @@ EVERY_AGENT = [
 ]
 
 
-def main(arguments: list[str]) -> None:
+def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "worldsweep bench",
         description="Time agents, environments and start-up on this machine, which should be idle.",
@@ -24,15 +24,18 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--out", help="the JSON file (default: bench-<time>.json)")
     parser.add_argument("--seconds", type=_seconds, default=2.0, help="for each figure (default: 2)")
     parser.add_argument("--config-dir", help="where your own configs are")
-    options = parser.parse_intermixed_args(arguments)
+    return parser
+
+
+def main(arguments: list[str]) -> None:
+    options = parser().parse_intermixed_args(arguments)
     typed = {setting.partition("=")[0] for setting in options.settings}
     added = [f"hydra.launcher.bench={{out:{app.quoted(options.out or '')},seconds:{options.seconds:f}}}"]
     if not typed & {"agent", "env", "experiment"}:
         added.append(f"hydra.sweeper.conditions=[{','.join(map(app.quoted, EVERY_AGENT))}]")
     if "fast" not in typed:
         added.append("fast=true,false")
-    flags = ["--config-dir", options.config_dir] if options.config_dir else []
-    app.main(["--multirun", *flags, *added, *options.settings])
+    app.sweep([*added, *options.settings], options.config_dir)
 
 
 def _seconds(text: str) -> float:

@@ -16,13 +16,17 @@ from worldsweep.sweep.survey import find_runs, survey
 PATIENCE = 120  # seconds
 
 
-def main(arguments: list[str]) -> None:
+def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "worldsweep cancel",
         description="Stop a study's jobs and local sweeps. Each run saves, and can go on later.",
     )
     parser.add_argument("paths", nargs="+", type=Path, metavar="STUDY")
-    paths = parser.parse_args(arguments).paths
+    return parser
+
+
+def main(arguments: list[str]) -> None:
+    paths = parser().parse_args(arguments).paths
     runs = find_runs(paths)
     studies = {run.study for run in runs}
     for path in paths:

@@ -6,14 +6,16 @@ import sys
 
 from worldsweep.runner.config import UserError, unknown
 
-VERBS = ("bench", "cancel", "evaluate", "report", "status", "sync")
+VERBS = ("bench", "cancel", "check", "completion", "decide", "evaluate", "report", "status", "sync")
 
 
 def main() -> None:
     arguments = sys.argv[1:]
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
-        if arguments and arguments[0].isalpha():
+        if "_ARGCOMPLETE" in os.environ:
+            importlib.import_module("worldsweep.sweep.completion_command").answer()
+        elif arguments and arguments[0].isalpha():
             verb, *rest = arguments
             if verb not in VERBS:
                 raise UserError(unknown("command", verb, list(VERBS)) + ". Settings are written key=value")

@@ -6,7 +6,7 @@ from pathlib import Path
 from worldsweep.sweep import app
 
 
-def main(arguments: list[str]) -> None:
+def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "worldsweep evaluate",
         usage="%(prog)s FOLDER... eval.KEY=VALUE[,VALUE...]... [cluster=slurm ...]",
@@ -17,11 +17,14 @@ def main(arguments: list[str]) -> None:
     parser.add_argument(
         "words", nargs="+", metavar="FOLDER", help="a study, a condition or a run; or a setting"
     )
-    parser.add_argument("--config-dir", help="where your own planner or cluster configs are")
-    options = parser.parse_intermixed_args(arguments)
+    parser.add_argument("--config-dir", help="where your own configs and modules are")
+    return parser
+
+
+def main(arguments: list[str]) -> None:
+    options = parser().parse_intermixed_args(arguments)
     paths = [word for word in options.words if "=" not in word or Path(word).is_dir()]
     if not paths:
-        parser.error("name the study whose runs to evaluate")
-    flags = ["--multirun", *(["--config-dir", options.config_dir] if options.config_dir else [])]
+        parser().error("name the study whose runs to evaluate")
     folders = f"hydra.launcher.evaluate=[{','.join(map(app.quoted, paths))}]"
-    app.main([*flags, folders, *(word for word in options.words if word not in paths)])
+    app.sweep([folders, *(word for word in options.words if word not in paths)], options.config_dir)

@@ -6,13 +6,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from worldsweep.runner.config import NOT_CONDITION, UserError, condition_of, differing, parse, unknown
-from worldsweep.runner.folder import EVALUATIONS, RunFolder
+from worldsweep.runner.config import NOT_CONDITION, UserError, differing, parse, unknown
+from worldsweep.runner.folder import EVALUATIONS, RunFolder, Status
 from worldsweep.runner.job import Job
 from worldsweep.runner.lease import ATTEMPTS, Lease
 from worldsweep.sweep.conditions import condition_name
 from worldsweep.sweep.evaluations import changes_of
 from worldsweep.sweep.requests import Request, group_of
+from worldsweep.sweep.study import StoredRun
 
 
 class Experiment:
@@ -68,16 +69,12 @@ class Experiment:
 def reuse(job: Job, studies: list[str], lock: Lease) -> bool:
     """Copies the job's run from the first of its study's neighbours to have finished the very same."""
     folder, config = job.folder, job.config
-    scoring = config.eval.model_dump(exclude={"every", "validation_episodes"})
     for source in (RunFolder(folder.study.with_name(study) / folder.name) for study in studies):
         if folder.path.exists() or not (status := source.read_status()).finished:
             continue
         stored = source.read_config()
-        if differing(condition_of(stored), condition_of(config.model_dump())) or differing(
-            stored["eval"], scoring
-        ):
-            continue
-        if config.code != "accept" and job.code.changes_since(*status.code):
+        run = StoredRun(source, stored, Status() if config.code == "accept" else status)
+        if run.changes(config, job.code) or differing(stored["eval"], config.eval.scoring()):
             continue
         draft = RunFolder(lock.desk / "reused")
         shutil.copytree(

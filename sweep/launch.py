@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
+from typing import TypeVar
 
 from worldsweep.runner.config import RunConfig, SlurmConfig, UserError
 from worldsweep.runner.folder import RunFolder
@@ -23,30 +24,46 @@ from worldsweep.sweep.requests import Request
 from worldsweep.sweep.survey import find_runs, survey
 from worldsweep.sweep.uploader import uploading
 
+Work = TypeVar("Work", Placing, Evaluations)
 
-def launch(requests: list[Request], experiment: Experiment | None = None) -> None:
-    """Returns only if every run has finished, is queued on SLURM, or is being run by another process."""
+
+def launch(
+    requests: list[Request], experiment: Experiment | None = None, wait: bool = False
+) -> list[RunFolder]:
+    """Gives each request's folder, once its run has finished, is queued on SLURM, or is another process's.
+
+    With `wait` all have finished.
+    """
     configs, experiment = [request.config for request in requests], experiment or Experiment()
     later = list(experiment.evaluations.values())
-    folders = _carry_out(
-        lambda check: Placing(requests, check, experiment), configs, configs, wait=bool(later)
+    placing = _carry_out(
+        lambda check: Placing(requests, check, experiment), configs, configs, wait or bool(later)
     )
+    folders = [placing.placed[number] for number in range(len(requests))]
     if done := [folder.path for folder in folders if later and folder.read_status().state == "done"]:
-        evaluate(done, later)
+        evaluate(done, later, wait)
+    return folders
 
 
-def evaluate(paths: list[Path], requests: list[Request]) -> None:
+def score(folder: RunFolder) -> float | None:
+    """What a run returns to Hydra."""
+    return folder.validation_score() if folder.read_status().finished else None
+
+
+def evaluate(paths: list[Path], requests: list[Request], wait: bool = False) -> None:
     conditions = {run.path.parent: run for run in find_runs(paths) if not run.trained}
     stored = [RunConfig.model_construct(**run.read_config()) for run in conditions.values()]
-    _carry_out(lambda check: Evaluations(paths, requests, check), [each.config for each in requests], stored)
+    _carry_out(
+        lambda check: Evaluations(paths, requests, check), [each.config for each in requests], stored, wait
+    )
 
 
 def _carry_out(
-    prepare: Callable[[Check], Placing | Evaluations],
+    prepare: Callable[[Check], Work],
     asked: list[RunConfig],
     trained: list[RunConfig],
-    wait: bool = False,
-) -> list[RunFolder]:
+    wait: bool,
+) -> Work:
     if len({config.cluster.name for config in asked}) > 1:
         raise UserError("a sweep runs either on cluster=local or on cluster=slurm, not on both")
     cluster = asked[0].cluster
@@ -71,10 +88,11 @@ def _carry_out(
             with uploading(plan.jobs, pool.signals):
                 watch_pool(pool)
     folders = [*plan.finished, *plan.live, *(job.folder for job in plan.jobs)]
-    if isinstance(cluster, SlurmConfig) and (cluster.wait or wait):
+    waits = wait or (isinstance(cluster, SlurmConfig) and cluster.wait)
+    if waits and not pool.signals and any(each.live for each in survey(folders)[0]):
         wait_for_jobs(folders)
     _conclude(folders, pool.signals)
-    return folders
+    return work
 
 
 def _announce(plan: Plan) -> None:

@@ -26,8 +26,7 @@ class Placing:
         self.placed: dict[int, RunFolder] = {}  # by the request's number
         for number, request in enumerate(requests):
             config = check(request.config).config
-            study = Path(config.root).expanduser().resolve() / config.study
-            self.requests.setdefault(study, {})[number] = replace(request, config=config)
+            self.requests.setdefault(config.folder, {})[number] = replace(request, config=config)
         self.studies = sorted(self.requests)
         self.jobs: dict[RunFolder, tuple[Job, Checked]] = {}
         self.refusals: list[str] = []
@@ -73,7 +72,7 @@ class Placing:
                 reviewed.add(name)
                 self._review(study, stored[name], checked.config, checked.code)
             if name in stored and checked.config.code == "accept":
-                checked = self.check(with_stored_settings(checked.config, stored[name][0]))
+                checked = self.check(with_stored_settings(checked.config, stored[name][0], checked.defaults))
             config = checked.config
             folder = self.placed[number] = RunFolder(study / name / f"seed{config.seed}")
             job = Job(
@@ -98,12 +97,11 @@ class Placing:
             self.notices.append(f"{name} goes on with its stored settings, in spite of:{listing}")
         elif changes:
             self.outdated.setdefault(study, []).extend(changes)
-        scoring = config.eval.model_dump(exclude={"every", "validation_episodes"})
         if other := {
             f"eval.{key}={run.config['eval'][key]}"
             for run in runs
             if run.status.finished and run.folder not in self.outdated.get(study, [])
-            for key in differing(run.config["eval"], scoring)
+            for key in differing(run.config["eval"], config.eval.scoring())
         }:
             self.notices.append(
                 f"Finished runs of {name} keep the scores that they got with {', '.join(sorted(other))}. "

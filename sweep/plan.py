@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rich.filesize import decimal
 
@@ -24,6 +24,7 @@ class Checked(NamedTuple):
     gpus: int  # how many it may choose among
     kept_bytes: int  # on disk when it has finished
     passing_bytes: int  # more, until then
+    defaults: dict[str, Any]  # of the parts' classes
 
 
 Check = Callable[[RunConfig], Checked]

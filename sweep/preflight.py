@@ -8,7 +8,7 @@ import torch
 from worldsweep.agents.base import Compute, Learner
 from worldsweep.runner import hardware
 from worldsweep.runner.config import RunConfig, SlurmConfig
-from worldsweep.runner.fingerprint import fingerprint
+from worldsweep.runner.fingerprint import fingerprint, is_own
 from worldsweep.runner.parts import Parts
 from worldsweep.sweep.plan import Checked
 
@@ -31,8 +31,10 @@ def check(config: RunConfig) -> Checked:
     if isinstance(parts.agent, Learner):
         torch.save(parts.agent.state_dict(), buffer := io.BytesIO())
         state, replay = WITH_OPTIMISER * buffer.tell(), parts.agent.experience_bytes()
-    code = fingerprint(cls.__module__ for cls in classes)
-    return Checked(parts.complete(config), code, gpus, state + PICTURES_AND_RECORDS, 2 * state + replay)
+    code = fingerprint([*(cls.__module__ for cls in classes), *filter(is_own, parts.modules)])
+    return Checked(
+        parts.complete(config), code, gpus, state + PICTURES_AND_RECORDS, 2 * state + replay, parts.defaults()
+    )
 
 
 def cores() -> int:

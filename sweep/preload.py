@@ -3,8 +3,10 @@
 import contextlib
 import gc
 import importlib
+import json
 import os
 import signal
+import sys
 
 from worldsweep.sweep.processes import MODULES_VARIABLE
 
@@ -14,7 +16,8 @@ signal.signal(signal.SIGTERM, signal.SIG_IGN)
 
 gc.disable()
 COMMON = ["worldsweep.runner.worker", "worldsweep.sweep.preflight"]
-for module in COMMON + os.environ[MODULES_VARIABLE].split():
+sys.path[:], modules = json.loads(os.environ[MODULES_VARIABLE])
+for module in COMMON + modules:
     with contextlib.suppress(Exception):  # the preflight imports it again, and reports what went wrong
         importlib.import_module(module)
 gc.freeze()

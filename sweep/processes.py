@@ -3,10 +3,12 @@
 They start at once, and editing a file while a sweep runs changes none of its runs.
 """
 
+import json
 import multiprocessing.forkserver
 import os
 import pkgutil
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
@@ -30,8 +32,10 @@ ENVIRONMENT = {
 
 def preload(configs: Iterable[RunConfig]) -> None:
     """Start the server, which imports the parts of these configs."""
-    targets = {str(getattr(config, part).get("_target_")) for config in configs for part in PARTS}
-    os.environ[MODULES_VARIABLE] = " ".join(sorted(target.rpartition(".")[0] for target in targets))
+    parts = [getattr(config, part) for config in configs for part in PARTS]
+    modules = {str(part.get("_target_")).rpartition(".")[0] for part in parts}
+    modules |= {str(part.get("id")).rpartition(":")[0] for part in parts}  # of a Gymnasium environment
+    os.environ[MODULES_VARIABLE] = json.dumps([sys.path, sorted(modules - {""})])
     for name, value in ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     CONTEXT.set_forkserver_preload(["worldsweep.sweep.preload"])

@@ -11,7 +11,7 @@ from worldsweep.runner.config import UserError
 
 
 def main(arguments: list[str]) -> None:
-    options = _parser().parse_intermixed_args(arguments)
+    options = parser().parse_intermixed_args(arguments)
     # Imported only now, so that --help answers at once.
     from worldsweep.analysis import Reading, ReportError, Testing, read, write_report
     from worldsweep.analysis.reading import default_folder
@@ -35,7 +35,7 @@ def main(arguments: list[str]) -> None:
         raise UserError(str(error)) from None
 
 
-def _parser() -> argparse.ArgumentParser:
+def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "worldsweep report", description="Scores, tests and figures from studies, or from other tools' files."
     )

@@ -21,13 +21,17 @@ WATCH_SECONDS = 5
 URGENCY: tuple[State, ...] = ("failed", "running", "interrupted", "diverged", "queued", "done")
 
 
-def main(arguments: list[str]) -> None:
+def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("worldsweep status", description="The state of every run, and why.")
     parser.add_argument("paths", nargs="*", type=Path, default=[Path("results")], metavar="FOLDER")
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--watch", action="store_true", help="until no run is queued or running")
     mode.add_argument("--json", action="store_true", help="a list with one object for each run")
-    options = parser.parse_intermixed_args(arguments)
+    return parser
+
+
+def main(arguments: list[str]) -> None:
+    options = parser().parse_intermixed_args(arguments)
     findings, doubts = survey(find_runs(options.paths))
     if options.json:
         print(json.dumps([record(each) for each in findings], indent=2))

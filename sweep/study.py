@@ -40,9 +40,10 @@ def stored_runs(study: Path, survey: Survey) -> dict[str, list[StoredRun]]:
     return conditions
 
 
-def with_stored_settings(config: RunConfig, stored: StoredRun) -> RunConfig:
-    """Keys that the stored run does not have keep today's values."""
+def with_stored_settings(config: RunConfig, stored: StoredRun, defaults: Mapping[str, Any]) -> RunConfig:
+    """Keys that the stored run does not have get their class's default, or else keep today's values."""
     values = config.model_dump()
+    _overwrite(values, defaults)
     _overwrite(values, {key: value for key, value in stored.config.items() if key not in NOT_CONDITION})
     return parse(RunConfig, values)
 

@@ -10,7 +10,7 @@ from worldsweep.runner.folder import RunFolder
 from worldsweep.sweep.survey import find_runs
 
 
-def main(arguments: list[str]) -> None:
+def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "worldsweep sync",
         description="Send W&B what it lacks of a study, with a dashboard and the report's tables.",
@@ -20,7 +20,11 @@ def main(arguments: list[str]) -> None:
         parser.add_argument(
             f"--{name}", help=f"or wandb.{name}=... (default: what each run was started with)"
         )
-    options = parser.parse_intermixed_args([re.sub(r"^wandb\.(?=\w+=)", "--", each) for each in arguments])
+    return parser
+
+
+def main(arguments: list[str]) -> None:
+    options = parser().parse_intermixed_args([re.sub(r"^wandb\.(?=\w+=)", "--", each) for each in arguments])
     chosen = {name: value for name in ("project", "entity") if (value := getattr(options, name))}
     places: dict[tuple[Path, str | None, str], dict[RunFolder, WandbConfig]] = {}
     for run in find_runs(options.paths):

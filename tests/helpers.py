@@ -27,6 +27,7 @@ from worldsweep.runner.parts import Parts
 from worldsweep.sweep.requests import Requests
 
 TESTS = Path(__file__).parent
+EXAMPLES = TESTS.parent / "examples"
 LAUNCH = [sys.executable, str(TESTS.parent / "launch.py")]
 TOYS = ["--config-dir", str(TESTS / "conf")]
 CPU = torch.device("cpu")

@@ -4,7 +4,7 @@ from helpers import CPU, execute
 from hypothesis import given
 from hypothesis import strategies as st
 
-from worldsweep.envs.base import Actions
+from worldsweep.envs.base import Actions, Choices
 from worldsweep.planners.cem import Cem, CemSettings
 
 
@@ -29,6 +29,16 @@ def cem(low=-2.0, high=2.0, **changes):
         "warm_start": False,
     }
     return Cem(CemSettings(**settings | changes), Actions(1, low, high))
+
+
+def test_among_discrete_actions_it_finds_the_one_best_sequence():
+    class Lock:
+        def imagine(self, state, actions):
+            assert actions.unique().tolist() == [0, 1]
+            return (state == actions.argmax(-1).T).sum(1).float()
+
+    planner, wanted = Cem(cem(horizon=6).settings, Choices(5)), torch.randint(5, (12, 6))
+    assert planner.plan(Lock(), wanted, planner.no_plan(12, CPU)).argmax(-1).T.equal(wanted)
 
 
 def test_each_row_finds_its_own_optimum_in_a_batch_too_large_for_one_call():

@@ -124,7 +124,9 @@ def test_planets_updates_and_decision_are_each_one_graph(recipe, graphs):
         frames = torch.zeros(3, 2, 3, 32, 32, dtype=torch.uint8, device=FAKE)
         actions, rewards = torch.zeros(3, 2, 1, device=FAKE), torch.zeros(3, 2, device=FAKE)
         assert one_fixed_graph(graphs, agent.learn_model, False, frames, actions, rewards)
-        assert one_fixed_graph(graphs, agent.learn_value, agent.views.inputs(frames), actions, rewards)
+        assert one_fixed_graph(
+            graphs, agent.learn_value, agent.views.inputs(frames), actions, rewards, rewards.byte()
+        )
         assert one_fixed_graph(graphs, agent.policy(2, agent.context.planner), frames[0], None)
 
 

@@ -3,15 +3,18 @@
 import pytest
 import torch
 from helpers import CPU, config
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from toys import Counting, CountingSettings
 
 from worldsweep.agents.base import Compute
+from worldsweep.agents.planet.replay import FIRST, TERMINAL
 from worldsweep.runner.parts import Parts
 from worldsweep.runner.training import Training
 
-BASE = config("env=counting recipe=smoke agent.data=random agent.chunk_length=3 agent.updates=1")
+BASE = config(
+    "env=counting recipe=smoke agent.data=random agent.chunk_length=3 agent.updates=1 agent.ends=false"
+)
 
 
 def gathered(steps, repeat, shortest=12, **changes):
@@ -41,7 +44,7 @@ def test_chunks_stay_in_one_episode_with_actions_and_rewards_in_step(
     replay = gathered(
         steps, repeat, shortest, data=data, round_steps=round_steps, seed_episodes=2
     ).agent.replay
-    frames, actions, rewards = replay.sample(200)
+    frames, actions, rewards, _ = replay.sample(200)
     tag, step, shown_action = frames[..., 0, 0].float().unbind(-1)
     taken = step[1:] - step[:-1]
     assert (tag == tag[0]).all()
@@ -49,6 +52,23 @@ def test_chunks_stay_in_one_episode_with_actions_and_rewards_in_step(
     assert torch.equal(shown_action[1:], (actions[1:, :, 0] * 255).floor())
     expected = taken * ((step[:-1] + 1 + step[1:]) / 2 + actions[1:, :, 0])
     torch.testing.assert_close(rewards[1:], expected)
+
+
+@settings(max_examples=12)
+@given(st.integers(30, 100), st.sampled_from([0, 12]), st.integers(1, 15))
+def test_chunks_that_span_episodes_mark_each_start_and_end_and_miss_no_step(steps, shortest, round_steps):
+    changes = {"ends": True, "data": "collect", "round_steps": round_steps, "chunk_length": 8}
+    replay = gathered(steps, 1, shortest, seed_episodes=1, **changes).agent.replay
+    frames, actions, rewards, marks = replay.sample(100)
+    step, first = frames[..., 1, 0, 0].float(), marks == FIRST
+    assert torch.equal(first, step == 0)
+    assert ((step[1:] == step[:-1] + 1) | first[1:]).all()
+    assert (first[1:] | (marks[:-1] != TERMINAL)).all()
+    assert ((marks[:-1] == TERMINAL) | ~first[1:] | (step[:-1] == 12)).all()
+    torch.testing.assert_close(rewards, step + actions[..., 0])
+    # Every frame after the first chunk's is the last of exactly one.
+    marks = torch.cat([replay.store.marks[:7], replay.store.marks[replay.starts + 7]])
+    assert (marks != FIRST).sum() == steps
 
 
 def test_a_truncated_episode_keeps_its_own_last_frame():
@@ -69,7 +89,7 @@ def test_every_chunk_is_drawn_about_equally_often(round_steps):
 
 @given(st.integers(24, 100), st.integers(1, 4))
 def test_repeats_count_towards_the_budget_which_is_spent_exactly(steps, repeat):
-    training = gathered(steps, repeat)
+    training = gathered(steps, repeat, chunk_length=2)
     lengths = [int(episode["frames"][-1, 1, 0, 0]) for episode in training.agent.experience().values()]
     assert sum(lengths) == training.step == steps
 

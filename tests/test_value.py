@@ -19,13 +19,13 @@ class Corridor(nn.Module):
         super().__init__()
         self.blank_state = model.blank_state
 
-    def observe(self, state, actions, places):
+    def observe(self, state, actions, places, first):
         return nn.functional.pad(places, (0, state.shape[1] - 1))
 
     def imagine(self, state, actions):
         following = state.clone()
         following[:, 0] = (state[:, 0] + actions[0, :, 0] / 2).clamp(-4, 4)
-        return following, -following[None, :, 0].square()
+        return following, -following[None, :, 0].square(), torch.ones(len(state))
 
 
 def test_q_learns_the_optimal_values_from_random_actions():
@@ -34,11 +34,13 @@ def test_q_learns_the_optimal_values_from_random_actions():
     for number in range(400):
         actions, start = torch.rand(2, 64, 1) * 4 - 2, torch.rand(64, 1) * 8 - 4
         places = torch.stack([start, (start + actions[1] / 2).clamp(-4, 4)])
-        examples = value.examples(model, agent.views, places, actions, -places[..., 0].square())
+        examples = value.examples(
+            model, agent.views, places, actions, -places[..., 0].square(), torch.zeros(2, 64)
+        )
         optimiser.prepare(0.02 * (1 - number / 400))
         optimiser.step(optimiser.gradient(value.loss(*examples)["loss/value"]))
         value.follow()
-    states = model.observe(model.blank_state(1), None, torch.tensor([[3.0], [3.0], [-3.0]]))
+    states = model.observe(model.blank_state(1), None, torch.tensor([[3.0], [3.0], [-3.0]]), None)
     # From 3 the best way passes 2, 1 and 0. After a step away, it passes 4 and 3 first.
     towards, away = -4 - 0.8, -16 - 0.8 * 9 - 0.64 * 4.8
     found = value(states, torch.tensor([[-2.0], [2.0], [2.0]]))
@@ -86,7 +88,7 @@ def test_a_plan_is_worth_its_discounted_rewards_and_q_of_its_last_action(horizon
     start, plans = torch.randn(5, agent.model.rssm.state_size), torch.randn(horizon, 5, 1)
     state, expected = start, 0
     for step, action in enumerate(plans[:-1]):
-        state, reward = agent.model.imagine(state, action[None])
+        state, reward, _ = agent.model.imagine(state, action[None])
         expected += 0.5**step * reward[0]
     expected += 0.5 ** (horizon - 1) * agent.value(state, plans[-1])
     torch.testing.assert_close(agent.controller.imagine(start[:, None], plans), expected)

@@ -1,4 +1,4 @@
-"""PlaNet: learn a world model from pixels, and act by planning in it."""
+"""PlaNet: learn a world model from pixels or vectors, and act by planning in it."""
 
 import math
 from functools import reduce
@@ -8,7 +8,7 @@ import torch
 from PIL.Image import Image
 from torch import Tensor, nn
 
-from worldsweep.agents.base import Context, Episode, Learner, Piece, Policy, RandomEpisodes
+from worldsweep.agents.base import Context, Episode, Learner, Piece, Policy, RandomEpisodes, who_can
 from worldsweep.agents.optimisers import OPTIMISERS
 from worldsweep.agents.planet.controller import Controller
 from worldsweep.agents.planet.model import CACHED_PIXELS, Lesson, WorldModel
@@ -18,8 +18,7 @@ from worldsweep.agents.planet.settings import PlanetSettings
 from worldsweep.agents.planet.value import QFunction
 from worldsweep.agents.planet.views import Views
 from worldsweep.envs.base import EnvSpec, Outcome
-from worldsweep.planners.base import Planner
-from worldsweep.planners.cem import Cem
+from worldsweep.planners.base import Planner, SequencePlanner
 
 MAX_EXPLORERS = 50
 WARM_UP_SHARE = 0.03
@@ -38,29 +37,43 @@ class Planet(Learner):
 
     def __init__(self, settings: PlanetSettings, context: Context) -> None:
         super().__init__(settings, context)
-        if not isinstance(context.planner, Cem):
+        if not isinstance(context.planner, SequencePlanner):
             raise ValueError("it acts only by planning; the valid choice is planner=cem")
         spec, steps, device = context.spec, context.steps, context.compute.device
         self.action_repeat = settings.action_repeat
         frames = math.ceil(min(spec.horizon, steps) / settings.action_repeat) + 1
-        if frames < settings.chunk_length:
+        self.ends = settings.ends and spec.terminates
+        if frames < settings.chunk_length and not self.ends:
             raise ValueError(
                 f"agent.chunk_length is {settings.chunk_length}, but with steps={steps} and "
                 f"agent.action_repeat={settings.action_repeat} no episode has more than {frames} frames"
             )
-        self.random_steps = min(steps, settings.seed_episodes * spec.horizon)
+        self.random_steps = min(steps, settings.seed_steps or settings.seed_episodes * spec.horizon)
         stretch = math.ceil(min(settings.round_steps, spec.horizon) / settings.action_repeat)
         if settings.data == "random":
             self.random_steps, stretch = steps, spec.horizon
-            if steps % spec.horizon == 0:
+            if steps % spec.horizon == 0 and not self.ends:
                 episodes = steps // spec.horizon
                 self.explorers = max(n for n in range(1, MAX_EXPLORERS + 1) if episodes % n == 0)
+        # A stretch that does not span joins the store only after a whole number of rounds.
+        least = (
+            settings.chunk_length - 1
+            if self.ends
+            else math.ceil((settings.chunk_length - 1) / stretch) * stretch
+        )
+        if self.random_steps < (
+            least := min(least * settings.action_repeat, math.inf if self.ends else min(steps, spec.horizon))
+        ):
+            raise ValueError(
+                f"its {self.random_steps} random steps do not fill a chunk of {settings.chunk_length} "
+                f"frames; steps and agent.seed_steps must be at least {least}"
+            )
         self.steps_stored = 0
         self.early_updates = round(settings.updates * (1 - settings.final_share))
 
         self.model = WorldModel(settings, context).to(device)
         trained: dict[str, nn.Module] = {"optimiser": self.model}
-        self.value, self.views = None, Views(context.augmentation, settings.value.averaged)
+        self.value, self.views = None, Views(context.augmentation, spec.actions, settings.value.averaged)
         if settings.value.enabled:
             self.value = QFunction(self.model, context.planner.actions).to(device)
             trained["value_optimiser"] = self.value.online
@@ -72,8 +85,15 @@ class Planet(Learner):
         }
         self._record()
         capacity = math.ceil(steps / spec.horizon) * frames
-        self.replay = Replay(spec, self.explorers, settings.chunk_length, stretch, capacity, device)
+        self.replay = Replay(
+            spec, self.explorers, settings.chunk_length, stretch, capacity, device, self.ends
+        )
         self.controller = Controller(self.model, self.value, context.planner, self.explorers)
+
+    @classmethod
+    def accepts(cls, spec: EnvSpec) -> None:
+        if spec.sight == "grids":
+            raise ValueError(f"it takes frames or vectors. {who_can(spec)}")
 
     @classmethod
     def gains_from_bfloat16(cls, settings: PlanetSettings, device: torch.device) -> bool:
@@ -95,12 +115,12 @@ class Planet(Learner):
         if self.steps_stored < self.random_steps:
             return self.context.spec.actions.sample(self.explorers, observation.device)
         self.controller.forget(first)
-        return self.controller(observation, self.settings.action_noise)
+        return self.controller(observation, exploring=True)
 
     def store(self, observation: Tensor, action: Tensor, outcome: Outcome, next_observation: Tensor) -> None:
-        self.replay.add(
-            observation, action, outcome.reward, next_observation, outcome.terminated | outcome.truncated
-        )
+        self.replay.add(observation, self.context.spec.actions.to_vectors(action), outcome, next_observation)
+        if self.model.standard:
+            self.model.standard.watch(next_observation)
         self.steps_stored += int(outcome.steps.sum())
 
     def updates_due(self, step: int) -> int:
@@ -112,14 +132,16 @@ class Planet(Learner):
         return self.early_updates * round_start // self.context.steps
 
     def update(self, number: int) -> dict[str, Tensor]:
-        settings, (frames, actions, rewards) = self.settings, self.replay.sample(self.settings.batch_size)
-        inputs, targets, told = self.context.augmentation(frames, actions)
+        settings, space = self.settings, self.context.spec.actions
+        frames, actions, rewards, marks = self.replay.sample(settings.batch_size)
+        inputs, targets, told = self.context.augmentation(frames, space.from_vectors(actions))
         self.optimisers["optimiser"].prepare(self._schedule(number) * settings.learning_rate)
         final = number >= self.early_updates
-        metrics = self.learn_model(final, inputs, told, rewards, None if targets is inputs else targets)
+        others = None if targets is inputs else targets, marks if self.ends else None
+        metrics = self.learn_model(final, inputs, space.to_vectors(told), rewards, *others)
         if self.value:
             self.optimisers["value_optimiser"].prepare(self._schedule(number) * settings.value.learning_rate)
-            metrics |= self.learn_value(self.views.inputs(frames), actions, rewards)
+            metrics |= self.learn_value(self.views.inputs(frames), actions, rewards, marks)
         return metrics
 
     def _record(self) -> None:
@@ -166,15 +188,17 @@ class Planet(Learner):
         """The thesis's third experiment: the gap between a step's predicted reward and its mirror's."""
         if not (mirrors := self.context.spec.mirrors):
             return {}
-        frames, actions = random_episodes()
-        plain = self.model.expected_rewards(frames, actions)
+        (frames, actions), vectors = random_episodes(), self.context.spec.actions.to_vectors
+        plain = self.model.expected_rewards(frames, vectors(actions))
         mirrored = [
-            self.model.expected_rewards(each.observation(frames), each.action(actions)) for each in mirrors
+            self.model.expected_rewards(each.observation(frames), vectors(each.action(actions)))
+            for each in mirrors
         ]
         return {"mirror_gap": (torch.stack(mirrored) - plain).abs().flatten() / self.action_repeat}
 
     def pictures(self, episode: Episode) -> dict[str, Image]:
-        return {"imagined": real_and_imagined(self.model, episode)}
+        episode = episode._replace(actions=self.context.spec.actions.to_vectors(episode.actions))
+        return {} if self.model.standard else {"imagined": real_and_imagined(self.model, episode)}
 
     def state_dict(self) -> dict[str, Any]:
         controller = self.controller

@@ -6,7 +6,8 @@ from torch import Tensor
 from worldsweep.agents.planet.model import WorldModel
 from worldsweep.agents.planet.value import QFunction
 from worldsweep.agents.planet.views import Views
-from worldsweep.planners.base import Planner
+from worldsweep.envs.base import Actions
+from worldsweep.planners.base import Planner, SequencePlanner
 from worldsweep.planners.cem import Cem
 
 
@@ -14,23 +15,32 @@ class Controller:
     """One episode in each row, and a belief for each of its views."""
 
     def __init__(self, model: WorldModel, value: QFunction | None, planner: Planner, rows: int) -> None:
-        assert isinstance(planner, Cem)
+        assert isinstance(planner, SequencePlanner)
         self.model, self.value, self.planner = model, value, planner
-        self.views = Views(model.augmentation, planner.settings.averaged or model.settings.value.averaged)
+        self.views = Views(
+            model.augmentation, planner.actions, planner.averaged or model.settings.value.averaged
+        )
         self.state = model.blank_state(len(self.views) * rows)
         self.plan = planner.no_plan(rows, self.state.device)
         self.action = self.plan[0].clone()
-        # On a CPU the model's own recordings are enough. A subclass may plan with more than torch.
+        # On a CPU the model's own recordings are enough. Another planner may plan with more than torch.
         whole = type(planner) is Cem and not self.state.is_cpu
         self.decide = model.compute.recorded(self._decide) if whole else self._decide
 
     @torch.no_grad()
-    def __call__(self, frame: Tensor, noise: float = 0.0) -> Tensor:
+    def __call__(self, frame: Tensor, exploring: bool = False) -> Tensor:
         self.state, self.plan = self.decide(
             self.state, self.plan, self.action, self.views.inputs(frame[None])
         )
-        self.action = self.planner.actions.clip(self.plan[0] + noise * torch.randn_like(self.action))
-        return self.action
+        space, settings = self.planner.actions, self.model.settings
+        if isinstance(space, Actions):
+            action = space.clip(
+                self.plan[0] + exploring * settings.action_noise * torch.randn_like(self.action)
+            )
+        else:
+            action = space.with_noise(space.from_vectors(self.plan[0]), exploring * settings.epsilon_greedy)
+        self.action = space.to_vectors(action)
+        return action
 
     def _decide(self, state: Tensor, plan: Tensor, action: Tensor, inputs: Tensor) -> tuple[Tensor, Tensor]:
         first, action = ~state.any(dim=1, keepdim=True), self.views.actions(action[None])
@@ -46,13 +56,13 @@ class Controller:
     def imagine(self, state: Tensor, actions: Tensor) -> Tensor:
         """The planner's model, from `state` [rows, views, state]. Q values the last action (equation 29)."""
         state, actions = state.transpose(0, 1).flatten(0, 1), self.views.actions(actions)
-        alike = self.planner.settings.candidates if self.planner.settings.shared_noise else 1
+        alike = self.planner.alike
         if not self.value:
             return self.views.mean(self.model.imagine(state, actions, alike)[1].sum(0))
         weights = self.value.settings.discount ** torch.arange(len(actions), device=state.device)
-        state, rewards = self.model.imagine(state, actions[:-1], alike)
-        gains = self.views.mean(weights[:-1] @ rewards, averaged=self.planner.settings.averaged)
-        return gains + weights[-1] * self.views.mean(self.value(state, actions[-1]))
+        state, rewards, going = self.model.imagine(state, actions[:-1], alike)
+        gains = self.views.mean(weights[:-1] @ rewards, averaged=self.planner.averaged)
+        return gains + weights[-1] * self.views.mean(going * self.value(state, actions[-1]))
 
     def forget(self, which: Tensor) -> None:
         self.state = self.state.masked_fill(which.repeat(len(self.views))[:, None], 0)

@@ -7,10 +7,13 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from worldsweep.agents.base import Context
+from worldsweep.agents.planet.replay import FIRST, TERMINAL
 from worldsweep.agents.planet.rssm import ACTIVATIONS, Gaussian, Rssm
 from worldsweep.agents.planet.settings import PlanetSettings
+from worldsweep.agents.planet.vectors import Standard, VectorDecoder, dense
 from worldsweep.agents.planet.vision import (
     build_decoder,
     build_encoder,
@@ -19,7 +22,6 @@ from worldsweep.agents.planet.vision import (
     to_frames,
     to_pixels,
 )
-from worldsweep.envs.base import Actions
 
 CACHED_PIXELS, CACHED_STATES = 1_000_000, 120_000  # numbers in a piece of a batch on a CPU
 
@@ -31,6 +33,7 @@ class Lesson(NamedTuple):
     rewards: Tensor
     noise: Tensor
     frames: list[tuple[Tensor, Tensor | None]]  # with their dither: the inputs, and any other targets
+    marks: Tensor | None = None  # where chunks span episodes
 
 
 def symlog(values: Tensor) -> Tensor:
@@ -51,19 +54,30 @@ def kl_loss(posterior: Gaussian, prior: Gaussian, share: float, free_nats: float
     return damped.kl(prior).clamp(min=free_nats).mean()
 
 
+def from_blank(actions: Tensor, marks: Tensor | None) -> Tensor:
+    """A chunk begins as an episode does: a blank state takes in a frame, after no action and no reward."""
+    actions = torch.cat([torch.zeros_like(actions[:1]), actions[1:]])
+    return actions if marks is None else actions * (marks != FIRST)[..., None]
+
+
 class WorldModel(nn.Module):
     def __init__(self, settings: PlanetSettings, context: Context) -> None:
         super().__init__()
         self.settings, self.compute, self.augmentation = settings, context.compute, context.augmentation
         vision, spec, activation = settings.vision, context.spec, ACTIVATIONS[settings.rssm.activation]
-        self.encoder = build_encoder(
-            vision, self.augmentation.input_shape, activation, fast=self.compute.fast
+        self.ends, shape, width = settings.ends and spec.terminates, spec.observation_shape, vision.embedding
+        self.standard = Standard(*shape) if spec.sight == "vectors" else None
+        self.encoder = (
+            dense(shape[0], width, width, activation)
+            if self.standard
+            else build_encoder(vision, self.augmentation.input_shape, activation, fast=self.compute.fast)
         )
-        assert isinstance(spec.actions, Actions)
-        self.rssm = Rssm(settings.rssm, spec.actions.size, vision.embedding)
+        self.rssm = Rssm(settings.rssm, spec.actions.size, width, self.ends)
         self.rssm.cell.fused = self.compute.fast_cpu
-        self.decoder = build_decoder(
-            vision, self.rssm.state_size, spec.observation_shape, activation, fast=self.compute.fast
+        self.decoder = (
+            VectorDecoder(self.rssm.state_size, width, shape[0], activation)
+            if self.standard
+            else build_decoder(vision, self.rssm.state_size, shape, activation, fast=self.compute.fast)
         )
         # On a CPU, narrow layers are several times slower in bfloat16.
         narrow = self.compute.device.type == "cpu" and settings.rssm.belief < 128
@@ -77,77 +91,98 @@ class WorldModel(nn.Module):
         return torch.zeros(rows, self.rssm.state_size, device=self.compute.device)
 
     def lesson(
-        self, inputs: Tensor, actions: Tensor, rewards: Tensor, targets: Tensor | None = None
+        self,
+        inputs: Tensor,
+        actions: Tensor,
+        rewards: Tensor,
+        targets: Tensor | None = None,
+        marks: Tensor | None = None,
     ) -> Lesson:
         """Of chunks. The decoder is to draw `targets`, if they are other frames than the `inputs`."""
         shown = [
-            (frames, dither(frames, self.settings.vision))
+            (frames, None if self.standard else dither(frames, self.settings.vision))
             for frames in (inputs, targets)
             if frames is not None
         ]
-        # A chunk begins as an episode does: a blank state takes in a frame, after no action and no reward.
-        actions = torch.cat([torch.zeros_like(actions[:1]), actions[1:]])
-        return Lesson(actions, rewards, self._noise(actions), shown)
+        return Lesson(from_blank(actions, marks), rewards, self._noise(actions), shown, marks)
 
     def losses(self, lesson: Lesson, final: bool = False) -> dict[str, Tensor]:
         """The variational bound (Hafner et al. 2019, equation 3) under "loss", and its terms."""
-        weights, (actions, rewards, noise, shown) = self.settings.loss, lesson
+        weights, (actions, rewards, noise, shown, marks) = self.settings.loss, lesson
         pixels = [self._pixels(*frames) for frames in shown]
         embeddings, wanted = self._encode(pixels[0]).unflatten(0, rewards.shape), pixels[-1]
-        states, posterior = self.rssm.filter(self.blank_state(rewards.shape[1]), actions, embeddings, noise)
+        blank, first = self.blank_state(rewards.shape[1]), None if marks is None else marks == FIRST
+        states, posterior = self.rssm.filter(blank, actions, embeddings, noise, first)
 
         with self.compute.autocast():
             pixel_loss = self.decoder.squared_error(states.flatten(0, 1), wanted) / rewards.numel()
         rewards = symlog(rewards[1:]) if weights.symlog_rewards else rewards[1:]
-        reward_loss = (self.rssm.reward(states[1:]) - rewards).square().mean()
+        outcome, counted = self.rssm.outcome(states[1:]), 1 if first is None else ~first[1:]
+        reward_loss = ((outcome[..., 0] - rewards).square() * counted).mean()
         # With a small share the encoder chases a target that it moves itself. That learns fastest, but
         # once the learning rate is low it can run away, so the final updates take a larger one.
         share = weights.final_kl_share if final else weights.posterior_kl_share
         kl = kl_loss(posterior, self.rssm.prior(states), share, weights.free_nats)
-        pixel_weight = weights.pixel_weight / (wanted[0][0].numel() if weights.average_pixels else 1)
+        pixel_weight = weights.vector_weight if self.standard else weights.pixel_weight
+        pixel_weight /= wanted[0][0].numel() if weights.average_pixels else 1
         loss = pixel_weight * pixel_loss + weights.reward_weight * reward_loss + weights.kl_weight * kl
-        return {"loss": loss, "loss/pixels": pixel_loss, "loss/reward": reward_loss, "loss/kl": kl}
+        seen = "loss/vectors" if self.standard else "loss/pixels"
+        terms = {"loss": loss, seen: pixel_loss, "loss/reward": reward_loss, "loss/kl": kl}
+        if marks is None:
+            return terms
+        ended = (marks[1:] == TERMINAL).float()
+        errors = functional.binary_cross_entropy_with_logits(outcome[..., 1], ended, reduction="none")
+        end_loss = (errors * counted).mean()
+        return terms | {"loss": loss + weights.end_weight * end_loss, "loss/end": end_loss}
 
     def embed(self, inputs: Tensor) -> Tensor:
-        """Of uint8 [time, rows, *input_shape]."""
+        """Of [time, rows, *input_shape]."""
         return self._encode(self._pixels(inputs)).unflatten(0, inputs.shape[:2])
 
-    def filter(self, state: Tensor, actions: Tensor, embeddings: Tensor) -> Tensor:
-        return self.rssm.filter(state, actions, embeddings, self._acting_noise(actions))[0]
+    def filter(
+        self, state: Tensor, actions: Tensor, embeddings: Tensor, first: Tensor | None = None
+    ) -> Tensor:
+        return self.rssm.filter(state, actions, embeddings, self._acting_noise(actions), first)[0]
 
-    def observe(self, state: Tensor, actions: Tensor, inputs: Tensor) -> Tensor:
+    def observe(self, state: Tensor, actions: Tensor, inputs: Tensor, first: Tensor | None = None) -> Tensor:
         """The states [time, rows, state] after each action and the frame that it led to."""
-        return self.filter(state, actions, self.embed(inputs))
+        return self.filter(state, actions, self.embed(inputs), first)
 
-    def _imagine(self, state: Tensor, actions: Tensor, alike: int = 1) -> tuple[Tensor, Tensor]:
-        """The state after all `actions` [time, rows, action], and their rewards [time, rows].
+    def _imagine(self, state: Tensor, actions: Tensor, alike: int = 1) -> tuple[Tensor, Tensor, Tensor]:
+        """The state after all `actions` [time, rows, action], their expected rewards [time, rows], and the
+        chance that the episode is still going [rows].
 
         Each run of `alike` rows is sampled with the same noise.
         """
         if not len(actions):
-            return state, state.new_zeros(0, len(state))
+            return state, state.new_zeros(0, len(state)), state.new_ones(len(state))
         noise = self._acting_noise(actions[:, ::alike])
         noise = noise if noise is None or alike == 1 else noise.repeat_interleave(alike, 1)
         count = math.ceil(state.numel() / CACHED_STATES)
         pieces = self.compute.in_pieces(self._roll_out, count, state[None], actions, noise, dim=1)
-        states, rewards = zip(*pieces, strict=True)
-        return torch.cat(states), torch.cat(rewards, 1)
+        states, outcomes = zip(*pieces, strict=True)
+        outcome = torch.cat(outcomes, 1)
+        rewards = self._unsqueezed(outcome[..., 0])
+        if not self.ends:
+            return torch.cat(states), rewards, torch.ones_like(rewards[0])
+        going = (-outcome[..., 1]).sigmoid().cumprod(0)
+        return torch.cat(states), torch.cat([rewards[:1], rewards[1:] * going[:-1]]), going[-1]
 
     def _roll_out(self, start: Tensor, actions: Tensor, noise: Tensor | None) -> tuple[Tensor, Tensor]:
         with self.imagination.autocast():
             if self.imagination.bfloat16:
                 start, actions = start.bfloat16(), actions.bfloat16()
-            rewards = []
+            outcomes = []
             for state in self.rssm.rollout(start[0], actions, noise):
-                rewards.append(self.rssm.reward(state))
-        return state.float(), self._unsqueezed(torch.stack(rewards).float())
+                outcomes.append(self.rssm.outcome(state))
+        return state.float(), torch.stack(outcomes).float()
 
     def expected_rewards(self, frames: Tensor, actions: Tensor) -> Tensor:
         """Of each of `actions` [time, rows, action], from the mean belief after the next of `frames`."""
         actions = torch.cat([torch.zeros_like(actions[:1]), actions])
         embeddings = self.embed(self.augmentation.for_acting(frames))
         states = self.rssm.filter(self.blank_state(frames.shape[1]), actions, embeddings, None)[0]
-        return self._unsqueezed(self.rssm.reward(states[1:]))
+        return self._unsqueezed(self.rssm.outcome(states[1:])[..., 0])
 
     def draw(self, states: Tensor) -> Tensor:
         """The uint8 frames that `states` [rows, state] stand for."""
@@ -165,6 +200,8 @@ class WorldModel(nn.Module):
     def _pixels(self, frames: Tensor, noise: Tensor | None = None) -> list[Tensor]:
         """In pieces of [frames, ...], whose activations stay in a CPU's cache."""
         vision, frames, pieces = self.settings.vision, frames.flatten(0, 1), []
+        if self.standard:
+            return [self.standard(frames)]
         size = self.frames_at_once if self.compute.fast_cpu else len(frames)
         dithers = repeat(None) if noise is None else noise.flatten(0, 1).split(size)
         for piece, own in zip(frames.split(size), dithers, strict=False):

@@ -6,7 +6,9 @@ import torch
 from torch import Tensor
 
 from worldsweep.agents.base import Piece
-from worldsweep.envs.base import Actions, EnvSpec
+from worldsweep.envs.base import EnvSpec, Outcome
+
+FIRST, TERMINAL = 1, 2  # the marks of frames
 
 
 class Chunks(NamedTuple):
@@ -15,24 +17,35 @@ class Chunks(NamedTuple):
     frames: Tensor
     actions: Tensor
     rewards: Tensor
+    marks: Tensor
 
 
 class Replay:
-    """Each explorer's episode grows apart, and joins the store in stretches. No chunk spans two episodes.
+    """Each explorer's episode grows apart, and joins the store in stretches.
 
-    The stretches of an episode overlap by one frame less than a chunk, so each chunk lies in just one.
+    Stretches overlap by one frame less than a chunk, so each chunk lies in just one. With `spanning`, chunks
+    run on into the explorer's next episode: otherwise a short episode would be in none, and an ending in only
+    one.
     """
 
     def __init__(
-        self, spec: EnvSpec, explorers: int, chunk: int, stretch: int, capacity: int, device: torch.device
+        self,
+        spec: EnvSpec,
+        explorers: int,
+        chunk: int,
+        stretch: int,
+        capacity: int,
+        device: torch.device,
+        spanning: bool = False,
     ) -> None:
         """`stretch` is in decisions. `capacity` is the expected number of frames, and the store can grow."""
-        assert isinstance(spec.actions, Actions)
-        self.chunk, self.stretch, self.device = chunk, stretch, device
+        self.chunk, self.stretch, self.device, self.spanning = chunk, stretch, device, spanning
+        dtype = torch.float32 if spec.sight == "vectors" else torch.uint8
         self.store = Chunks(
-            torch.empty(0, *spec.observation_shape, dtype=torch.uint8, device=device),
+            torch.empty(0, *spec.observation_shape, dtype=dtype, device=device),
             torch.empty(0, spec.actions.size, device=device),
             torch.empty(0, device=device),
+            torch.empty(0, dtype=torch.uint8, device=device),
         )
         self.capacity, self.size = capacity, 0
         self.spans: list[slice] = []
@@ -40,18 +53,25 @@ class Replay:
         self.growing: list[list[list[Tensor]]] = [[] for _ in range(explorers)]
         self.decisions = [0] * explorers
 
-    def add(self, frame: Tensor, action: Tensor, reward: Tensor, next_frame: Tensor, last: Tensor) -> None:
-        """One decision of each explorer. `last` marks those that end an episode."""
-        for row, (entries, ends) in enumerate(zip(self.growing, last.tolist(), strict=True)):
-            if not entries:
-                self.decisions[row] = 0
-                entries.append([frame[row], torch.zeros_like(action[row]), torch.zeros_like(reward[row])])
-            entries.append([next_frame[row], action[row], reward[row]])
+    def add(self, frame: Tensor, action: Tensor, outcome: Outcome, next_frame: Tensor) -> None:
+        """One decision of each explorer."""
+        last, marks = (outcome.terminated | outcome.truncated).tolist(), TERMINAL * outcome.terminated.byte()
+        for row, (entries, ends) in enumerate(zip(self.growing, last, strict=True)):
+            entry = [next_frame[row], action[row], outcome.reward[row], marks[row]][: 3 + self.spanning]
+            if not entries or not self.decisions[row]:
+                self.decisions[row], (_, *blank) = 0, map(torch.zeros_like, entry)
+                entries.append([frame[row], *blank[:2], *(mark + FIRST for mark in blank[2:])])
+            entries.append(entry)
             self.decisions[row] += 1
-            if ends or (self.decisions[row] % self.stretch == 0 and len(entries) >= self.chunk):
-                columns = map(torch.stack, zip(*entries, strict=True))
-                self.add_stretch(dict(zip(Chunks._fields, columns, strict=True)))
-                del entries[: None if ends else 1 - self.chunk]
+            due = ends or self.decisions[row] % self.stretch == 0 or (self.spanning and not self.size)
+            if due and len(entries) >= self.chunk:
+                self.add_stretch(
+                    dict(zip(Chunks._fields, map(torch.stack, zip(*entries, strict=True)), strict=False))
+                )
+                del entries[: 1 - self.chunk]
+            if ends:
+                self.decisions[row] = 0
+                del entries[: 0 if self.spanning else None]
 
     def add_stretch(self, stretch: Piece) -> None:
         span = slice(self.size, self.size + len(stretch["frames"]))
@@ -60,21 +80,24 @@ class Replay:
             for column in self.store:
                 column.resize_(self.capacity, *column.shape[1:])
         for name, column in self.store._asdict().items():
-            column[span] = stretch[name]
+            column[span] = stretch.get(name, 0)  # a store whose chunks never span has no marks
         self.spans.append(span)
         self.size = span.stop
         starts = torch.arange(span.start, max(span.start, span.stop - self.chunk + 1), device=self.device)
         self.starts = torch.cat([self.starts, starts])
 
     def sample(self, batch: int) -> Chunks:
-        """Chunks drawn uniformly from all that lie within one episode."""
+        """Chunks drawn uniformly from all that there are."""
         starts = self.starts[torch.randint(len(self.starts), (batch,), device=self.device)]
         index = (starts + torch.arange(self.chunk, device=self.device)[:, None]).flatten()
         return Chunks(*(column.index_select(0, index).unflatten(0, (-1, batch)) for column in self.store))
 
     def pieces(self) -> dict[str, Piece]:
+        columns = {
+            name: column for name, column in self.store._asdict().items() if self.spanning or name != "marks"
+        }
         return {
-            str(number): {name: column[span] for name, column in self.store._asdict().items()}
+            str(number): {name: column[span] for name, column in columns.items()}
             for number, span in enumerate(self.spans)
         }
 

@@ -43,7 +43,7 @@ class Cell(nn.GRUCell):
 
 
 class Rssm(nn.Module):
-    def __init__(self, settings: RssmSettings, action: int, embedding: int) -> None:
+    def __init__(self, settings: RssmSettings, action: int, embedding: int, ends: bool = False) -> None:
         super().__init__()
         belief, latent, hidden = settings.belief, settings.latent, settings.hidden
         activation = ACTIVATIONS[settings.activation]
@@ -63,22 +63,31 @@ class Rssm(nn.Module):
             activation(),
             nn.Linear(hidden, hidden),
             activation(),
-            nn.Linear(hidden, 1),
+            nn.Linear(hidden, 1 + ends),
         )
 
     def filter(
-        self, state: Tensor, actions: Tensor, embeddings: Tensor, noise: Tensor | None
+        self,
+        state: Tensor,
+        actions: Tensor,
+        embeddings: Tensor,
+        noise: Tensor | None,
+        first: Tensor | None = None,
     ) -> tuple[Tensor, Gaussian]:
         """From `state` [rows, state], take each action [time, rows, action] and see the frame after it.
 
         Returns the states [time, rows, state] and the posteriors that their latents came from. Those are
-        sampled with standard normal `noise` [time, rows, latent], or else are the means.
+        sampled with standard normal `noise` [time, rows, latent], or else are the means. The state is blanked
+        before each frame that is an episode's `first` [time, rows].
         """
         belief, latent = state.split(self.sizes, dim=-1)
         beliefs, latents, posteriors = [], [], []
-        for action, evidence, draw in zip(
-            actions, self.posterior_embedding(embeddings), _draws(noise), strict=False
+        keeps = None if first is None else (~first)[..., None].to(state.dtype)
+        for action, evidence, draw, keep in zip(
+            actions, self.posterior_embedding(embeddings), _draws(noise), _draws(keeps), strict=False
         ):
+            if keep is not None:
+                belief, latent = belief * keep, latent * keep
             belief = self._advance(belief, latent, action)
             posterior = self.posterior_head(self.posterior_belief(belief) + evidence)
             latent = self._latent(posterior, draw)
@@ -100,9 +109,9 @@ class Rssm(nn.Module):
         """What the beliefs of `states` alone say of their latents."""
         return self._gaussian(self.prior_head(states[..., : self.sizes[0]]))
 
-    def reward(self, states: Tensor) -> Tensor:
-        """The reward of the action that led to each state."""
-        return self.reward_head(states)[..., 0]
+    def outcome(self, states: Tensor) -> Tensor:
+        """Of the action that led to each state: its reward and, with `ends`, the logit of termination."""
+        return self.reward_head(states)
 
     def _advance(self, belief: Tensor, latent: Tensor, action: Tensor) -> Tensor:
         return self.cell(self.cell_input(torch.cat([latent, action], dim=-1)), belief)

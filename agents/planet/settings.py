@@ -48,6 +48,8 @@ class LossSettings(BaseModel, frozen=True):
     posterior_kl_share: Weight
     final_kl_share: Weight
     free_nats: Weight
+    vector_weight: Weight = 300
+    end_weight: Weight = 100
 
 
 class ValueSettings(BaseModel, frozen=True):
@@ -86,6 +88,9 @@ class PlanetSettings(BaseModel, frozen=True):
     gradient_norm: Positive
     sample_beliefs: bool
     start_at_rest: bool
+    seed_steps: int | None = Field(default=None, ge=1)
+    ends: bool = False
+    epsilon_greedy: float = Field(default=0.2, ge=0, le=1)
     vision: VisionSettings
     rssm: RssmSettings
     loss: LossSettings

@@ -5,10 +5,11 @@ import copy
 import torch
 from torch import Tensor, nn
 
-from worldsweep.agents.planet.model import WorldModel
+from worldsweep.agents.planet.model import WorldModel, from_blank
+from worldsweep.agents.planet.replay import FIRST, TERMINAL
 from worldsweep.agents.planet.rssm import ACTIVATIONS
 from worldsweep.agents.planet.views import Views
-from worldsweep.envs.base import Actions
+from worldsweep.envs.base import Actions, Choices
 
 SETTLING = 2  # frames of a chunk before its belief knows the motion
 STRAYING = 0.4  # the share of imagined actions that are random
@@ -23,9 +24,9 @@ class QFunction(nn.Module):
 
     best_reward: Tensor
 
-    def __init__(self, model: WorldModel, actions: Actions) -> None:
+    def __init__(self, model: WorldModel, actions: Actions | Choices) -> None:
         super().__init__()
-        self.settings, self.actions = model.settings.value, actions
+        self.settings, self.actions, self.ends = model.settings.value, actions, model.ends
         hidden, activation = self.settings.hidden, ACTIVATIONS[model.settings.rssm.activation]
         self.online = nn.Sequential(
             nn.Linear(model.rssm.state_size + actions.size, hidden),
@@ -42,6 +43,7 @@ class QFunction(nn.Module):
 
     def _values(self, network: nn.Module, states: Tensor, actions: Tensor) -> Tensor:
         ceiling = self.best_reward.nan_to_num(neginf=torch.inf) / (1 - self.settings.discount)
+        ceiling = ceiling.maximum(self.best_reward) if self.ends else ceiling
         return _stretched(_apply(network, states, actions)).minimum(ceiling)
 
     def best(self, views: Views, states: Tensor) -> tuple[Tensor, Tensor]:
@@ -51,8 +53,11 @@ class QFunction(nn.Module):
         random data, teach a random policy's value.
         """
         count, space, rows = self.settings.proposals, self.actions, len(states) // len(views)
-        ranks = torch.rand(count, 1, space.size, device=states.device).argsort(0)  # a Latin hypercube
-        proposals = space.low + (space.high - space.low) / (count - 1) * ranks
+        if isinstance(space, Actions):
+            ranks = torch.rand(count, 1, space.size, device=states.device).argsort(0)  # a Latin hypercube
+            proposals = space.low + (space.high - space.low) / (count - 1) * ranks
+        else:
+            count, proposals = space.count, torch.eye(space.count, device=states.device)[:, None]
         each = self._values(
             self.target, states.expand(count, -1, -1), views.actions(proposals.expand(-1, rows, -1))
         )
@@ -61,36 +66,38 @@ class QFunction(nn.Module):
 
     @torch.no_grad()
     def examples(
-        self, model: WorldModel, views: Views, inputs: Tensor, actions: Tensor, rewards: Tensor
+        self, model: WorldModel, views: Views, inputs: Tensor, actions: Tensor, rewards: Tensor, marks: Tensor
     ) -> list[Tensor]:
-        """States, actions and targets, from chunks and from steps imagined after them."""
-        self.best_reward.clamp_(min=rewards[1:].amax())
-        discount, seen = self.settings.discount, views.actions(torch.cat([0 * actions[:1], actions[1:]]))
-        beliefs, first = (
-            model.observe(model.blank_state(seen.shape[1]), seen, inputs),
-            min(SETTLING, len(seen) - 1),
-        )
+        """States, actions, targets and weights, from chunks and from steps imagined after them."""
+        real, going = (marks != FIRST).float(), (marks != TERMINAL).float()
+        self.best_reward.clamp_(min=rewards[1:].masked_fill(marks[1:] == FIRST, -torch.inf).amax())
+        discount, all_marks = self.settings.discount, marks.repeat(1, len(views)) if self.ends else None
+        seen, first = from_blank(views.actions(actions), all_marks), min(SETTLING, len(actions) - 1)
+        blank = model.blank_state(seen.shape[1])
+        beliefs = model.observe(blank, seen, inputs, None if all_marks is None else all_marks == FIRST)
         by_view = beliefs[first:].unflatten(1, (len(views), -1)).transpose(0, 1)
-        onwards = self.best(views, by_view.flatten(0, 2))[0].view_as(rewards[first:])
-        found = [(beliefs[first - 1 : -1], seen[first:], rewards[first:] + discount * onwards)]
-        state = beliefs[-1]
-        action = self.actions.sample(rewards.shape[1], state.device)
+        onwards = self.best(views, by_view.flatten(0, 2))[0].view_as(rewards[first:]) * going[first:]
+        found = [(beliefs[first - 1 : -1], seen[first:], rewards[first:] + discount * onwards, real[first:])]
+        state, weight = beliefs[-1], going[-1:]
+        action = self._random(rewards.shape[1], state.device)
         for _ in range(self.settings.imagined_steps):
             strays = torch.rand(len(action), 1, device=state.device) < STRAYING
-            taken = views.actions(self.actions.sample(len(action), state.device).where(strays, action))[None]
-            following, gain = model.imagine(state, taken)
-            onwards, action = self.best(views, following)
-            found.append(
-                (state[None], taken, views.mean(gain).minimum(self.best_reward) + discount * onwards)
-            )
-            state = following
+            taken = views.actions(self._random(len(action), state.device).where(strays, action))[None]
+            following, gain, chance = model.imagine(state, taken)
+            (onwards, action), chance = self.best(views, following), views.mean(chance)
+            target = views.mean(gain).minimum(self.best_reward) + discount * onwards * chance
+            found.append((state[None], taken, target, weight))
+            state, weight = following, weight * chance
         return [torch.cat(column) for column in zip(*found, strict=True)]
 
-    def loss(self, states: Tensor, actions: Tensor, targets: Tensor) -> dict[str, Tensor]:
+    def _random(self, rows: int, device: torch.device) -> Tensor:
+        return self.actions.to_vectors(self.actions.sample(rows, device))
+
+    def loss(self, states: Tensor, actions: Tensor, targets: Tensor, weights: Tensor) -> dict[str, Tensor]:
         """Equation 30. Every view of a step learns the one target."""
         predicted = _apply(self.online, states, actions).unflatten(1, (-1, targets.shape[1]))
         return {
-            "loss/value": (predicted - _squeezed(targets)[:, None]).square().mean(),
+            "loss/value": ((predicted - _squeezed(targets)[:, None]).square() * weights[:, None]).mean(),
             "value/mean": targets.mean(),
         }
 

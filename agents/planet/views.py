@@ -4,12 +4,14 @@ import torch
 from torch import Tensor
 
 from worldsweep.augment.base import Augmentation
+from worldsweep.envs.base import Actions, Choices, Symmetry
 
 
 class Views:
     """Rows become views × rows, the plain view first. A belief has no mirror image but that of its frames."""
 
-    def __init__(self, augmentation: Augmentation, averaged: bool) -> None:
+    def __init__(self, augmentation: Augmentation, space: Actions | Choices, averaged: bool) -> None:
+        self.space = space
         self.all = augmentation.views()[: None if averaged else 1]
         if averaged and len(self.all) == 1:
             raise ValueError(
@@ -26,7 +28,14 @@ class Views:
 
     def actions(self, actions: Tensor) -> Tensor:
         """Of [..., rows, action]."""
-        return torch.cat([view.action(actions) for view in self.all], -2)
+        return torch.cat([self._mapped(view, actions) for view in self.all], -2)
+
+    def _mapped(self, view: Symmetry, vectors: Tensor) -> Tensor:
+        if isinstance(self.space, Actions):
+            return view.action(vectors)
+        return vectors @ self.space.to_vectors(
+            view.action(torch.arange(self.space.count, device=vectors.device))
+        )
 
     def mean(self, values: Tensor, *, averaged: bool = True) -> Tensor:
         """From [..., views × rows] to [..., rows]: equation 28, or else the plain view's."""

@@ -123,7 +123,7 @@ class Decoder(nn.Module):
         return torch.stack([self._error(*piece) for piece in pieces]).sum()
 
     def _error(self, states: Tensor, pixels: Tensor) -> Tensor:
-        return functional.mse_loss(self(states), pixels, reduction="sum")
+        return (self(states) - pixels).square().sum()
 
 
 class ConvolutionDecoder(Decoder):

@@ -9,54 +9,22 @@ import torch
 from PIL.Image import Image
 from torch import Tensor, nn
 
-from worldsweep.agents.base import Context, Episode, Learner, Piece, Policy
+from worldsweep.agents.base import Context, Episode, Learner, Piece, Policy, who_can
 from worldsweep.agents.sets import pictures
-from worldsweep.agents.sets.cells import Cells, Transitions
-from worldsweep.agents.sets.encoders import Encoder, RawEncoder, VectorEncoder
-from worldsweep.agents.sets.exploration import Exploration, with_noise
-from worldsweep.agents.sets.imagination import Imagination
+from worldsweep.agents.sets.cells import Transitions
+from worldsweep.agents.sets.exploration import Exploration
 from worldsweep.agents.sets.layers import Fusable
 from worldsweep.agents.sets.learning import Descent, ModelLearning, ValueLearning
-from worldsweep.agents.sets.model import WorldModel
+from worldsweep.agents.sets.networks import build_networks, shape_of_codes
 from worldsweep.agents.sets.replay import Replay
+from worldsweep.agents.sets.returns import Returns
 from worldsweep.agents.sets.settings import SetSettings
-from worldsweep.agents.sets.value import ValueNetwork
 from worldsweep.agents.sets.ways import can_be_recorded, check_planner, is_unvarying, other_ways, paper_way
 from worldsweep.envs.base import Choices, EnvSpec, Outcome, Task
 from worldsweep.planners.base import Notes, Planner
 from worldsweep.planners.graph import GraphSearch
 
 SCOUTED = 1024  # states and actions kept for Dyna to imagine from
-
-
-def build_networks(settings: SetSettings, spec: EnvSpec) -> Imagination:
-    if not spec.cells or not isinstance(spec.actions, Choices):
-        raise ValueError(
-            "it needs a grid of symbols and discrete actions; "
-            "valid choices: env=lava, lava_turn_forward, lava_key, or else agent=planet"
-        )
-    shape, actions, features = spec.observation_shape[:2], spec.actions.count, settings.encoder.features
-    cells = Cells(spec.cells, settings.encoder.ignore_noise)
-    if settings.encoder.vector:
-        encoder: Encoder = VectorEncoder(cells, features, shape, settings.encoder.vector)
-        shape = (1, 1)
-    else:
-        encoder = Encoder(cells, features)
-    sizes = settings.layer, encoder.features, shape, actions
-    value = ValueNetwork(settings.value, *sizes) if settings.value else None
-    if not settings.model:
-        return Imagination(settings.discount, actions, encoder, value, encoder, None)
-    bottleneck = settings.model.bottleneck
-    if bottleneck.kind != "none" and bottleneck.size > math.prod(shape):
-        raise ValueError(
-            f"agent.model.bottleneck.size is {bottleneck.size}, "
-            f"but the world has only {math.prod(shape)} objects"
-        )
-    own = {"own": Encoder, "raw": RawEncoder}.get(settings.model.encoder)
-    model_encoder = own(cells, features) if own else encoder
-    return Imagination(
-        settings.discount, actions, encoder, value, model_encoder, WorldModel(settings.model, *sizes)
-    )
 
 
 class SetAgent(Learner):
@@ -67,6 +35,14 @@ class SetAgent(Learner):
 
     def __init__(self, settings: SetSettings, context: Context) -> None:
         super().__init__(settings, context)
+        spec, model = context.spec, settings.model
+        assert isinstance(spec.actions, Choices)
+        self.choices = spec.actions
+        in_codes = settings.imagined_starts or (model and model.encoder != "shared")
+        if not spec.cells and (in_codes or not settings.value or settings.exploration.policy == "curious"):
+            raise ValueError(f"it imagines whole observations, which it can only of grids. {who_can(spec)}")
+        if context.augmentation.input_shape != spec.observation_shape:
+            raise ValueError("it takes no augmentation that changes the observations' shape")
         self.mind = mind = build_networks(settings, context.spec)
         mind.compute = context.compute
         check_planner(mind, context.planner)
@@ -84,8 +60,11 @@ class SetAgent(Learner):
         self.model_updates = self.updates_due(self.random_steps) if self.random_steps else self.updates
         self.updates_before_values = self.model_updates if self.random_steps else 0
 
-        device, shape = context.compute.device, context.spec.observation_shape[:2]
+        device, shape = context.compute.device, shape_of_codes(spec)
         self.cells, capacity = mind.encoder.cells, min(settings.capacity, context.steps)
+        capacity = capacity if spec.cells else min(capacity, settings.frame_capacity)
+        low, high = settings.returns
+        self.returns = Returns(low, high, settings.discount, self.explorers + self.scouts)
         self.replay = Replay(capacity, shape, device)
         self.scouted = Replay(max(SCOUTED, self.scouts), shape, device)
         self.exploration = Exploration(
@@ -104,14 +83,18 @@ class SetAgent(Learner):
             if isinstance(module, Fusable):
                 module.fused = context.compute.fast_cpu
         self.descents: dict[str, Descent] = {}
+        work = context.compute, math.prod(self.cells.objects(shape))
         if settings.value and self.values:
             trained = self.values.online[1] if self.random_steps else self.values.online
-            self.descents["values"] = Descent(trained.parameters(), settings.value.optimiser, context.compute)
+            self.descents["values"] = Descent(trained.parameters(), settings.value.optimiser, *work)
         if settings.model and self.world:
-            self.descents["world"] = Descent(
-                self.world.parameters(), settings.model.optimiser, context.compute
-            )
+            self.descents["world"] = Descent(self.world.parameters(), settings.model.optimiser, *work)
         self._record()
+
+    @classmethod
+    def accepts(cls, spec: EnvSpec) -> None:
+        if spec.sight == "vectors" or not isinstance(spec.actions, Choices):
+            raise ValueError(f"it takes grids or frames, and discrete actions. {who_can(spec)}")
 
     def _record(self) -> None:
         """Afresh whenever a tensor that the recordings use has been replaced."""
@@ -130,7 +113,7 @@ class SetAgent(Learner):
 
     def compile_kernels(self) -> None:
         codes, zeros = (
-            torch.zeros(2, *self.context.spec.observation_shape[:2], dtype=torch.long),
+            torch.zeros(2, *shape_of_codes(self.context.spec), dtype=torch.long),
             torch.zeros(2),
         )
         steps = Transitions(codes, zeros.long(), zeros, zeros.bool(), codes)
@@ -175,7 +158,7 @@ class SetAgent(Learner):
         @torch.no_grad()
         def act(observation: Tensor, active: Tensor) -> Tensor:
             chosen = choose(self.cells.codes(observation[active]), active)
-            chosen = with_noise(chosen, self.mind.actions, self.settings.exploration.epsilon_evaluation)
+            chosen = self.choices.with_noise(chosen, self.settings.exploration.epsilon_evaluation)
             return chosen.new_zeros(rows).masked_scatter(active, chosen)
 
         return act
@@ -186,13 +169,13 @@ class SetAgent(Learner):
         epsilon = self.exploration.epsilon((step - start) / self.context.steps)
         if epsilon == 1 or step < self.settings.warm_up:
             return self.context.spec.actions.sample(len(observation), observation.device)
-        return with_noise(self.explored(self.cells.codes(observation), first), self.mind.actions, epsilon)
+        return self.choices.with_noise(self.explored(self.cells.codes(observation), first), epsilon)
 
     # Learning
 
     def store(self, observation: Tensor, action: Tensor, outcome: Outcome, next_observation: Tensor) -> None:
         before, after = self.cells.codes(torch.stack([observation, next_observation]))
-        steps = Transitions(before, action, outcome.reward, outcome.terminated, after)
+        steps = Transitions(before, action, self.returns.scaled(outcome), outcome.terminated, after)
         if self.scouts:  # what came of their actions is for the model to imagine
             start, taken = before[self.explorers :], action[self.explorers :]
             self.scouted.add(Transitions(start, taken, taken * 0, taken * 0, start))
@@ -237,7 +220,7 @@ class SetAgent(Learner):
         return metrics
 
     def _prepared(self, steps: Transitions) -> Transitions:
-        observations = self.cells.symbols[torch.stack([steps.before, steps.after])]
+        observations = self.cells.observations(torch.stack([steps.before, steps.after]))
         augmented = self.context.augmentation(observations, steps.action[None])
         before, after = self.cells.perceived(self.cells.codes(augmented.inputs))
         return steps._replace(before=before, action=augmented.actions[0], after=after)
@@ -265,6 +248,7 @@ class SetAgent(Learner):
             return {}
         actions = torch.arange(self.mind.actions, device=reward.device).expand(len(observation), -1)
         expected = self.mind.transitions(self.cells.codes(observation), actions)
+        reward = self.returns.rescaled(reward, terminated)
         right = (expected.reward - reward).abs() < reward.abs() / 2
         verdicts = {
             "termination_recall": expected.terminated[terminated],
@@ -279,6 +263,8 @@ class SetAgent(Learner):
 
     @torch.no_grad()
     def pictures(self, episode: Episode) -> dict[str, Image]:
+        if not episode.pictures:
+            return {}
         mind, found = self.mind, {}
         codes = self.cells.codes(episode.observations)
         if mind.model and not mind.model.whole:
@@ -319,9 +305,16 @@ class DynaStar(SetAgent):
 
     knows_dynamics = True
 
+    def __init__(self, settings: SetSettings, context: Context) -> None:
+        super().__init__(settings, context)
+        if not context.truth or not context.truth.defines("simulate"):
+            raise ValueError(f"it needs an environment that can `simulate`. {who_can(context.spec)}")
+
     def _imagine(self, codes: Tensor, action: Tensor) -> Transitions:
         assert self.context.truth
         result = self.context.truth.simulate(self.cells.symbols[codes], action)
         assert result
         following, reward, ends = result
-        return Transitions(codes, action, reward, ends, self.cells.codes(following))
+        return Transitions(
+            codes, action, self.returns.rescaled(reward, ends), ends, self.cells.codes(following)
+        )

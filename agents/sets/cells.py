@@ -35,7 +35,8 @@ class Cells(nn.Module):
     places: Tensor
     scramble: Tensor
 
-    def __init__(self, sizes: tuple[int, ...], ignore_noise: bool) -> None:
+    def __init__(self, sizes: tuple[int, ...], ignore_noise: bool, largest: int = 64 * 64) -> None:
+        """`largest` is the most cells in a grid."""
         super().__init__()
         self.sizes, self.ignore_noise = sizes, ignore_noise
         count, widest = math.prod(sizes), max(sizes)
@@ -44,7 +45,7 @@ class Cells(nn.Module):
         derived = {
             "symbols": torch.cartesian_prod(*map(torch.arange, sizes)).view(count, -1).byte(),  # by code
             "strides": torch.tensor([math.prod(sizes[channel + 1 :]) for channel in range(len(sizes))]),
-            "scramble": torch.randint(2**31, (count + 64 * 64,), generator=torch.Generator().manual_seed(0)),
+            "scramble": torch.randint(2**31, (count + largest,), generator=torch.Generator().manual_seed(0)),
             "quiet": torch.arange(count),  # by code: the code with its noise set to 0
             "kinds": torch.zeros(1, dtype=torch.long),  # the codes that the networks have met
             "places": torch.zeros(count, dtype=torch.long),  # by code: its place in `kinds`
@@ -59,6 +60,13 @@ class Cells(nn.Module):
         for size, channel in zip(self.sizes[1:], others, strict=True):
             codes = channel.long().add_(codes, alpha=size)
         return codes
+
+    def observations(self, codes: Tensor) -> Tensor:
+        return self.symbols[codes]
+
+    def objects(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        """The grid of objects that a grid of codes becomes."""
+        return shape
 
     def perceived(self, codes: Tensor) -> Tensor:
         return self.quiet.take(codes) if self.ignore_noise else codes

@@ -79,8 +79,3 @@ class Exploration(nn.Module):
 def _distances(width: int, height: int, device: torch.device) -> Tensor:
     places = grid_places(width, height, device)[0]
     return torch.cdist(places, places, p=1)
-
-
-def with_noise(action: Tensor, count: int, epsilon: float) -> Tensor:
-    chance = torch.rand(len(action), device=action.device)
-    return torch.randint_like(action, count).where(chance < epsilon, action)

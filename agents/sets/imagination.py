@@ -12,7 +12,7 @@ from worldsweep.agents.base import Compute
 from worldsweep.agents.fast.lanes import recording
 from worldsweep.agents.sets import atoms
 from worldsweep.agents.sets.cells import Transitions
-from worldsweep.agents.sets.encoders import Encoder, VectorEncoder
+from worldsweep.agents.sets.encoders import Encoder
 from worldsweep.agents.sets.model import WorldModel
 from worldsweep.agents.sets.value import ValueNetwork
 
@@ -31,6 +31,7 @@ class Imagination:
     value: ValueNetwork | None
     model_encoder: Encoder
     model: WorldModel | None
+    snaps_reward: bool = False  # to its likeliest atom
     best_return: float = 1.0  # the highest atom
     compute: Compute = PLAIN
     recordings: dict[object, Callable[..., Any]] = field(default_factory=dict)
@@ -42,7 +43,7 @@ class Imagination:
 
     @property
     def has_cells(self) -> bool:
-        return not isinstance(self.encoder, VectorEncoder)
+        return type(self.encoder) is Encoder
 
     @property
     def abilities(self) -> set[str]:
@@ -56,8 +57,8 @@ class Imagination:
     def codes(self, state: Tensor) -> Tensor:
         return state if self.discrete else self.encoder.snap(state)
 
-    def identify(self, state: Tensor) -> Tensor:
-        return self.encoder.cells.identify(self.codes(state))
+    def identify(self, state: Tensor) -> Tensor | None:
+        return self.encoder.cells.identify(self.codes(state)) if self.has_cells else None
 
     def values(self, state: Tensor) -> Tensor:
         if not self.value:
@@ -71,12 +72,17 @@ class Imagination:
     def _in_batches(self, function: Callable[..., Any], copies: int, *batch: Tensor) -> list[Tensor]:
         """Each of the function's results has `copies` rows for each of the batch's."""
         state, compute = batch[0], self.compute
-        rows = max(1, (GPU_OBJECTS if state.is_cuda else CPU_OBJECTS) // (copies * state.shape[1:3].numel()))
+        objects = math.prod(
+            self.encoder.cells.objects(state.shape[1:]) if self.discrete else state.shape[1:3]
+        )
+        rows = max(1, (GPU_OBJECTS if state.is_cuda else CPU_OBJECTS) // (copies * objects))
 
         def in_pieces(*parts: Tensor) -> list[Any]:
             return compute.in_pieces(function, math.ceil(len(parts[0]) / rows), *parts)
 
-        play, results = self.recordings.setdefault((function.__name__, rows), compute.recorded(in_pieces)), []
+        if (key := (function.__name__, rows)) not in self.recordings:
+            self.recordings[key] = compute.recorded(in_pieces)
+        play, results = self.recordings[key], []
         for parts in zip(*(column.split(rows * compute.threads) for column in batch), strict=True):
             count = len(parts[0])
             if compute.fast and not recording.get():  # a few sizes serve all
@@ -97,7 +103,7 @@ class Imagination:
         assert self.model
         prediction = self.model(self.model_encoder(state) if self.discrete else state, actions)
         following = self.model_encoder.snap(prediction.features) if self.discrete else prediction.features
-        reward = (atoms.mode if self.model.settings.discrete else atoms.mean)(prediction.reward)
+        reward = (atoms.mode if self.snaps_reward else atoms.mean)(prediction.reward)
         return following, reward, prediction.termination.argmax(1).bool()
 
     def transitions(self, codes: Tensor, actions: Tensor) -> Transitions:

@@ -27,8 +27,10 @@ CACHED_OBJECTS = 2048  # in a piece of a batch on a CPU
 class Descent:
     """An optimiser, its schedule and its clipping."""
 
-    def __init__(self, parameters: Iterable[Tensor], settings: OptimiserSettings, compute: Compute) -> None:
-        self.compute = compute
+    def __init__(
+        self, parameters: Iterable[Tensor], settings: OptimiserSettings, compute: Compute, objects: int
+    ) -> None:
+        self.compute, self.objects = compute, objects  # of a state
         self.settings, betas = settings, (0.9, 0.99 if settings.kind == "soap" else 0.999)
         self.optimiser = OPTIMISERS[settings.kind](parameters, betas, settings.epsilon, settings.weight_decay)
 
@@ -48,7 +50,7 @@ class Descent:
             total, figures = loss(*batch)
             return self.optimiser.gradient(total), figures.detach()
 
-        count = max(self.compute.threads, steps.before.numel() // CACHED_OBJECTS)
+        count = max(self.compute.threads, len(steps.action) * self.objects // CACHED_OBJECTS)
         gradients, figures = zip(*self.compute.in_pieces(piece, count, steps, *others), strict=True)
         self.optimiser.step(reduce(torch.add, gradients).clamp_(-self.settings.clip, self.settings.clip))
         return torch.cat(figures, 1)

@@ -29,7 +29,7 @@ def attention(mind: Imagination, codes: Tensor, episode: Episode) -> Image.Image
         world = episode.pictures[step]
         panels = {f"step {step}, action {int(episode.actions[step])}": world}
         for number, slot in enumerate(weights[row], 1):
-            strength = (200 * slot.view(codes.shape[1:]).T.sqrt()).byte().contiguous().cpu().numpy()
+            strength = (200 * slot.view(features.shape[1:3]).T.sqrt()).byte().contiguous().cpu().numpy()
             mask = Image.fromarray(strength).resize(size, Image.Resampling.NEAREST)
             dimmed = world.point(lambda level: level // 2)
             panels[f"slot {number}"] = Image.composite(Image.new("RGB", size, HIGHLIGHT), dimmed, mask)

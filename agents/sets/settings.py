@@ -109,6 +109,10 @@ class SetSettings(BaseModel, frozen=True):
     layer: LayerSettings
     value: ValueSettings | None = None
     model: ModelSettings | None = None
+    returns: list[Annotated[float, Field(allow_inf_nan=False)]] = Field(
+        default=[0, 1], min_length=2, max_length=2
+    )
+    frame_capacity: Count = 100_000
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -120,7 +124,12 @@ class SetSettings(BaseModel, frozen=True):
                 width % multiple
                 or (model and (model.outcome_layers or model.predict_action) and 8 % multiple)
             ),
-            "capacity is less than exploration.explorers": self.capacity < self.exploration.explorers,
+            "capacity is less than exploration.explorers": min(self.capacity, self.frame_capacity)
+            < self.exploration.explorers,
+            "returns must run from at most 0 up to at least 0": not self.returns[0] <= 0 <= self.returns[1]
+            or not any(self.returns),
+            "a model without a value network needs returns that start at 0": not self.value
+            and self.returns[0],
             "an agent needs a value network or a model": not (self.value or model),
             "this needs a value network: exploration.policy=softmax, imagined_starts, model.first_share "
             "or model.batch_size=null": not self.value

@@ -1,5 +1,6 @@
 """The planners under which a set agent is scored."""
 
+from worldsweep.agents.sets.encoders import VectorEncoder
 from worldsweep.agents.sets.imagination import Imagination
 from worldsweep.envs.base import NoSettings, Task
 from worldsweep.planners.base import Planner
@@ -14,15 +15,24 @@ PLANNERS = {
     "random_search": RandomSearch,
     "graph": GraphSearch,
 }
-LACKS = {"values": "value network", "step": "model", "identify": "cells by which to recognise a state"}
+LACKS = {
+    "imagine": "model of whole sequences, as agent=planet has",
+    "values": "value network",
+    "step": "model",
+    "identify": "cells by which to recognise a state",
+}
 
 
 def check_planner(mind: Imagination, planner: Planner) -> None:
-    if isinstance(planner, BestFirst) and planner.settings.revisit < 1 and not mind.has_cells:
+    if (
+        isinstance(planner, BestFirst)
+        and planner.settings.revisit < 1
+        and type(mind.encoder) is VectorEncoder
+    ):
         raise ValueError(f"it has no {LACKS['identify']}; the valid choice is planner.revisit=1")
     if missing := sorted(planner.needs - mind.abilities):
         valid = ", ".join(name for name, kind in PLANNERS.items() if kind.needs <= mind.abilities)
-        raise ValueError(f"it has no {LACKS[missing[0]]}; valid choices of planner: {valid}")
+        raise ValueError(f"it has no {LACKS.get(missing[0], missing[0])}; valid choices of planner: {valid}")
 
 
 def is_unvarying(planner: Planner) -> bool:

@@ -1,24 +1,27 @@
 # @package _global_
 # These are the values of recipe=tuned. The other recipes change them in recipe/planet/.
+# ${by_env:a,b} is b with env=gym.
 defaults:
   - /env: pendulum
   - /planner: cem
   - _self_
   - optional /recipe/planet@_global_: ${recipe}
 
-steps: 2000
+steps: ${by_env:2000,10000}
 eval:
-  every: 500
+  every: ${by_env:500,1000}
 
 agent:
   name: planet
   _target_: worldsweep.agents.planet.agent.Planet
   data: collect # collect: the planner plays the episodes after the seed episodes. random: all are random
   seed_episodes: 5
+  seed_steps: ${by_env:null,1000} # random steps, in place of seed_episodes whole episodes
   round_steps: 20 # between rounds of updates, while collecting
-  action_noise: 0.7 # standard deviation, while collecting
+  action_noise: ${by_env:0.7,0.35} # standard deviation, while collecting
+  epsilon_greedy: 0.1 # the share of discrete actions that are random, while collecting
   action_repeat: 2
-  updates: 2000 # in the whole run
+  updates: ${by_env:2000,5000} # in the whole run
   final_share: 0.25 # of the updates, made after the last step
   batch_size: 20
   chunk_length: 12 # frames
@@ -31,7 +34,8 @@ agent:
   gradient_norm: 500
   sample_beliefs: false # whether acting and planning sample each latent, or take its mean
   start_at_rest: true # plan the first action as if the first frame had been seen twice
-  vision:
+  ends: true # learn where episodes terminate, if they can, and plan with that
+  vision: # of frames. Vectors pass through one hidden layer, as wide as the embedding
     kind: patches # patches: kernels do not overlap. convolutions: every stride is 2
     bits: 8 # of each colour; the rest become noise
     zero_level: 1.0 # the brightness that is fed in as 0
@@ -48,15 +52,17 @@ agent:
     min_std: 0.1
   loss:
     pixel_weight: 3000
+    vector_weight: 300 # in its place, for vectors
     average_pixels: true # or else the squared error is summed over the frame
     reward_weight: 1000
+    end_weight: 100
     symlog_rewards: true
     kl_weight: 10
     posterior_kl_share: 0.025 # of the KL's gradient; the prior gets all of it
     final_kl_share: 0.08 # the same, in the final share of the updates
     free_nats: 0
   value: # a Q-function, which values the last action of each plan
-    enabled: false
+    enabled: ${by_env:false,true}
     averaged: false # over the augmentation's views, in its targets and in planning
     hidden: 64
     discount: 0.97 # for each decision

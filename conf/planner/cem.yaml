@@ -9,7 +9,7 @@ horizon: 12 # decisions
 iterations: 3
 candidates: 48
 elites: 4
-initial_std: 1.5
+initial_std: ${by_env:1.5,0.75}
 warm_start: true # begin from the last decision's plan, not from zero
 averaged: false # score each candidate in all the augmentation's views of the episode, and average
 shared_noise: true # where a model samples, the candidates of one round get the same draws

@@ -19,6 +19,8 @@ from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig, OmegaConf
 
 if TYPE_CHECKING:
+    from worldsweep.runner.folder import RunFolder
+    from worldsweep.sweep.experiments import Experiment
     from worldsweep.sweep.requests import Request
 
 MAX_RUNS = 20_000
@@ -28,7 +30,11 @@ def register() -> None:
     """Hydra's own search does not see the plugins of an editable install."""
     plugins: list[tuple[str, type[Plugin], dict[str, None]]] = [
         ("sweeper", GridSweeper, dict.fromkeys(["params", "conditions", "only"])),
-        ("launcher", StudyLauncher, dict.fromkeys(["bench", "evaluate", "evaluations", "reuse", "report"])),
+        (
+            "launcher",
+            StudyLauncher,
+            dict.fromkeys(["bench", "decide", "evaluate", "evaluations", "reuse", "report"]),
+        ),
     ]
     for group, plugin, options in plugins:
         Plugins.instance().register(plugin)
@@ -124,12 +130,13 @@ class StudyLauncher(Launcher):
     def __init__(
         self,
         bench: Mapping[str, Any] | None,
+        decide: Mapping[str, Any] | None,
         evaluate: Sequence[str] | None,
         evaluations: Mapping[str, str] | None,
         reuse: Sequence[str] | None,
         report: DictConfig | None,
     ) -> None:
-        self.bench, self.evaluated = bench, [Path(path) for path in evaluate or ()]
+        self.bench, self.decide, self.evaluated = bench, decide, [Path(path) for path in evaluate or ()]
         self.evaluations, self.reuse, self.report = dict(evaluations or {}), list(reuse or ()), report
         self.names: list[str] = []  # the sweeper's, and for each job its name and the overrides that vary
         self.members: list[tuple[str, list[str]]] = []
@@ -139,26 +146,54 @@ class StudyLauncher(Launcher):
 
     def launch(self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int) -> Sequence[JobReturn]:
         # Every Hydra app in this environment imports this module, so it stays light until it is used.
-        from worldsweep.sweep.app import as_meant
-        from worldsweep.sweep.bench import bench
         from worldsweep.sweep.evaluations import how_to_run
-        from worldsweep.sweep.experiments import Experiment
-        from worldsweep.sweep.launch import evaluate, launch
+        from worldsweep.sweep.launch import evaluate, launch, score
 
-        requests = self._compose(job_overrides)
+        requests, how = self._compose(job_overrides), how_to_run(job_overrides[0])
+        scores: list[float | None] = [None] * len(requests)
         if self.bench:
+            from worldsweep.sweep.bench import bench
+
             bench(requests, **self.bench)
         elif self.evaluated:
             evaluate(self.evaluated, requests)
-        else:
-            lines = [
-                [as_meant(word, True) for word in shlex.split(line)] for line in self.evaluations.values()
-            ]
-            later = self._compose([[*line, *how_to_run(job_overrides[0])] for line in lines])
-            design: Any = OmegaConf.to_container(self.report) if self.report else {}
-            named = dict(zip(map(str, self.evaluations), later, strict=True))
-            launch(requests, Experiment(self.names, self.members, named, self.reuse, design))
-        return [JobReturn(overrides=overrides, status=JobStatus.COMPLETED) for overrides in job_overrides]
+        elif self.decide:
+            from worldsweep.sweep.deciding import decide
+
+            def run(batch: list[tuple[int, int]]) -> list["RunFolder"]:
+                lines = [
+                    [
+                        *(each for each in job_overrides[number] if not each.startswith("seed=")),
+                        f"seed={seed}",
+                    ]
+                    for number, seed in batch
+                ]
+                members = [self.members[number] for number, _ in batch]
+                return launch(self._compose(lines), self._experiment(members, how), wait=True)
+
+            decide(requests, run, **self.decide)
+        elif self.members:
+            launch(requests, self._experiment(self.members, how))
+        else:  # another sweeper, which chooses its next runs by these scores
+            folders = launch(requests, self._experiment([("", [])] * len(requests), how), wait=True)
+            scores = [score(folder) for folder in folders]
+            Path(self.config.hydra.sweep.dir).mkdir(parents=True, exist_ok=True)
+        return [
+            JobReturn(overrides=overrides, status=JobStatus.COMPLETED, _return_value=value)
+            for overrides, value in zip(job_overrides, scores, strict=True)
+        ]
+
+    def _experiment(self, members: list[tuple[str, list[str]]], how: list[str]) -> "Experiment":
+        """`how` has the overrides that say where and how to run."""
+        from worldsweep.sweep.app import as_meant
+        from worldsweep.sweep.experiments import Experiment
+
+        lines = [[as_meant(word, True) for word in shlex.split(line)] for line in self.evaluations.values()]
+        later = dict(
+            zip(map(str, self.evaluations), self._compose([[*line, *how] for line in lines]), strict=True)
+        )
+        design: Any = OmegaConf.to_container(self.report) if self.report else {}
+        return Experiment(self.names, members, later, self.reuse, design)
 
     def _compose(self, batch: Sequence[Sequence[str]]) -> list["Request"]:
         from worldsweep.sweep.requests import Requests

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from helpers import TESTS, TOYS, cli, execute, numbers, states, status, wait_until
+from helpers import EXAMPLES, TESTS, TOYS, cli, execute, numbers, states, status, wait_until
 
 pytestmark = pytest.mark.skipif("TEST_CLUSTER" not in os.environ, reason="run by `make test-slurm`")
 
@@ -157,6 +157,18 @@ def test_under_a_cap_each_job_takes_run_after_run(monkeypatch):
     assert cli(f"{SLURM} seed=range(5) cluster.max_jobs=2 cluster.wait=true", *TOYS)[0] == 0
     assert [row["state"] for row in states().values()] == ["done"] * 5
     assert len({row["job"] for row in states().values()}) == 2
+
+
+def test_decide_waits_for_each_batch_of_a_users_own_parts():
+    options = (
+        "--batch 2 --budget 4 --alpha 0.2 cluster=slurm device=cpu cluster.runs_per_job=2 eval.episodes=2"
+    )
+    conditions = "hydra.sweeper.conditions=['agent=oracle planner=mppi','agent=random']"
+    code, output = cli(f"decide env=puck --config-dir {EXAMPLES} {options}", conditions)
+    assert code == 0, output
+    assert "After 4 of at most 4 seeds:\n  train: agent=oracle" in output
+    assert " is higher than " in output
+    assert all(status(folder)["provenance"][0]["job"] for folder in folders())
 
 
 def test_an_experiment_waits_for_its_runs_and_then_submits_its_evaluations():

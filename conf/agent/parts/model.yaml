@@ -14,7 +14,7 @@ agent:
       guided: true # also train the selection to find the objects that change
     encoder: shared # with the value network; own; or raw, the cells' numbers
     overview: false # tell every object which kinds of object there are
-    discrete: true # predictions snap to the nearest kind of cell, and learn by cross-entropy instead of L2
+    discrete: true # predictions snap to the nearest kind of cell, and learn by cross-entropy instead of L2. Not with frames
     residual: true # predict the change of each object
     dynamics_weight: 1.0
     outcome_layers: 0 # of attention, in the head for reward and termination

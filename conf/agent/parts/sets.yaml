@@ -16,6 +16,8 @@ agent:
   warm_up: 2000 # random steps before the first update
   update_every: 24 # steps
   capacity: 1000000 # of the replay, in steps
+  frame_capacity: 100000 # at most, where observations are frames
+  returns: [0, 1] # the least and the greatest discounted return
   imagined_starts: null # Dyna's: replay (with a random action), or scouts (extra explorers, not counted in steps)
   exploration:
     explorers: 32

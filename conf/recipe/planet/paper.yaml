@@ -7,13 +7,14 @@ eval:
 agent:
   data: random
   seed_episodes: 5
+  seed_steps: null
   round_steps: 200
   action_noise: 0.3
   action_repeat: 1
   updates: 10000
   final_share: 0.001
   batch_size: 32
-  chunk_length: ${when:${agent.data},random,201,50} # 201 frames are a whole episode
+  chunk_length: ${when:${agent.data},random,${by_env:201,50},50} # 201 frames are a whole episode
   optimiser: adam
   learning_rate: 0.001
   schedule: constant
@@ -40,6 +41,8 @@ agent:
     min_std: 0.1
   loss:
     pixel_weight: 1
+    vector_weight: 1
+    end_weight: 1
     average_pixels: false
     reward_weight: 1
     symlog_rewards: false
@@ -48,6 +51,7 @@ agent:
     final_kl_share: 1
     free_nats: 3
   value:
+    enabled: false
     hidden: 200
     discount: 0.985
     target_rate: 0.05

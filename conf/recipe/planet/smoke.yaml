@@ -6,5 +6,6 @@ eval:
 
 agent:
   seed_episodes: 1
+  seed_steps: ${by_env:null,200}
   updates: 20
   batch_size: 8

@@ -1,0 +1,142 @@
+"""A study that adds seeds until it is decided: its rules, and where it stands by them."""
+
+import math
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel, Field, ValidationError, model_validator
+
+from worldsweep.analysis.options import Contrast
+from worldsweep.analysis.results import Decided, ReportError, Standing
+from worldsweep.analysis.sequential import sequential
+from worldsweep.analysis.summary import Floats, tidy
+
+FILE, FORMAT = "decision.json", 1
+MAX_COMPARISONS = 100
+FEWEST_RESAMPLES, MOST_RESAMPLES = 10_000, 50_000
+# The levels to which a p is rounded up.
+LEVELS = np.union1d(np.outer([1, 1.5, 2, 3, 5, 7], 10.0 ** np.arange(-5, 0)), np.arange(10, 100, 2) / 1000)
+
+
+class Rules(BaseModel, frozen=True):
+    batch: int = Field(ge=2, le=100)
+    budget: int = Field(ge=2, le=1000)
+    alpha: float = Field(gt=0, lt=0.5)
+    first_seed: int = Field(ge=0)
+
+    @model_validator(mode="after")
+    def _can_decide(self) -> Self:
+        if self.budget % self.batch:
+            raise ValueError(
+                f"the budget of {self.budget} seeds is no whole number of batches of {self.batch}"
+            )
+        self.check_reach(1)
+        return self
+
+    @property
+    def looks(self) -> int:
+        return self.budget // self.batch
+
+    def seeds(self, batches: int) -> range:
+        return range(self.first_seed, self.first_seed + batches * self.batch)
+
+    def check_reach(self, comparisons: int) -> None:
+        if 2 * comparisons > self.alpha * min(
+            math.comb(2 * self.batch, self.batch) ** self.looks, MOST_RESAMPLES
+        ):
+            raise ValueError(
+                f"{comparisons} comparison(s) can never be decided at alpha {self.alpha:g} with "
+                f"{self.budget} seeds"
+            )
+
+
+class Decision(BaseModel, frozen=True):
+    """Fixed before the first look: the error rate holds only for rules that the scores did not shape."""
+
+    format: int = FORMAT
+    rules: Rules
+    metric: str | None = None
+    contrasts: Annotated[list[Contrast], Field(min_length=1, max_length=MAX_COMPARISONS)]
+
+    @classmethod
+    def read(cls, study: Path) -> "Decision | None":
+        if not (path := study / FILE).exists():
+            return None
+        try:
+            decision = cls.model_validate_json(path.read_bytes())
+        except ValidationError:
+            raise ReportError(
+                f"{path} is damaged. Delete it, and run the same `worldsweep decide` again"
+            ) from None
+        if decision.format != FORMAT:
+            raise ReportError(
+                f"{path} has format {decision.format}, and this worldsweep reads format {FORMAT}: upgrade it"
+            )
+        return decision
+
+    def standing(self, scores: pd.DataFrame) -> Standing:
+        """From a table with a row for each condition, task and seed."""
+        scores, rules = tidy(scores).reset_index(drop=True), self.rules
+        values = scores["score"].mask(scores["diverged"], -np.inf)
+        by_seed = values.groupby([scores["task"], scores["condition"]])
+        tables = {key: own.set_axis(scores["seed"][own.index]) for key, own in by_seed}
+
+        def batches(task: str, condition: str) -> Floats:
+            own = tables.get((task, condition), pd.Series()).reindex(rules.seeds(rules.looks))
+            grid = own.to_numpy(float).reshape(rules.looks, -1)
+            return grid[~np.isnan(grid).any(1).cumsum().astype(bool)]
+
+        contrasts = [_renamed(each, tables) for each in self.contrasts]
+        sides = [[batches(*side) for side in each.samples()] for each in contrasts]
+        looks, outcomes = judge(rules, [(a, b) for a, b in sides])
+        pairs = {
+            contrast: Decided(*(side[: outcome.looks].ravel() for side in own), *outcome[1:])
+            for contrast, own, outcome in zip(contrasts, sides, outcomes, strict=True)
+        }
+        return Standing(pairs, looks, rules.batch, rules.budget, rules.alpha)
+
+
+def _renamed(contrast: Contrast, known: Iterable[Any]) -> Contrast:
+    """A study's tasks are prefixed with their environment once it holds a second one."""
+    tasks = [task for task, name in known if name == contrast.a and task.endswith(f" {contrast.task}")]
+    return contrast._replace(task=tasks[0]) if tasks else contrast
+
+
+class Outcome(NamedTuple):
+    looks: int = 0  # batches that it rests on
+    p: float = math.nan
+    statistic: float = math.nan
+    p_adjusted: float = math.nan
+
+
+def judge(rules: Rules, pairs: list[tuple[Floats, Floats]]) -> tuple[int, list[Outcome]]:
+    """The looks made so far, and each pair as it was decided or else as it stands.
+
+    A side is [batches, seeds].
+    Holm's correction needs only that each p is valid, so it holds however the pairs depend on each other.
+    """
+    count, level = len(pairs), rules.alpha * (1 - 1e-9)  # so that rounding loses no verdict at the very level
+    resamples = int(np.clip(20 * count * rules.looks / rules.alpha, FEWEST_RESAMPLES, MOST_RESAMPLES))
+    levels = np.union1d(level / np.array([*range(1, min(count, 10)), count]), LEVELS)
+    courses = [sequential(a[: len(b)], b[: len(a)], rules.looks, levels, resamples) for a, b in pairs]
+    outcomes, look = [Outcome()] * count, 0
+    while undecided := [place for place, each in enumerate(outcomes) if not each.p_adjusted <= rules.alpha]:
+        if any(len(courses[place]) <= look for place in undecided):
+            break
+        look += 1
+        for place in undecided:
+            p = courses[place][look - 1][0]
+            # The direction is that of the look which gave this p.
+            outcomes[place] = Outcome(look, *next(each for each in courses[place] if each[0] == p))
+        adjusted = _holm(np.array([each.p for each in outcomes]))
+        outcomes = [each._replace(p_adjusted=p) for each, p in zip(outcomes, adjusted, strict=True)]
+    return look, outcomes
+
+
+def _holm(p: Floats) -> Floats:
+    """statsmodels' collects garbage in every call, which would take ten times as long as the test."""
+    ranked = np.sort(p)
+    return np.maximum.accumulate(ranked * np.arange(len(p), 0, -1)).clip(max=1)[np.searchsorted(ranked, p)]

@@ -1,0 +1,3 @@
+name: puck
+_target_: puck.Puck
+friction: 0.05
