@@ -58,7 +58,8 @@ class Decision(BaseModel, frozen=True):
 
     format: int = FORMAT
     rules: Rules
-    metric: str | None = None
+    metric: str | None = None  # as asked for
+    scored: str  # what that came to
     contrasts: Annotated[list[Contrast], Field(min_length=1, max_length=MAX_COMPARISONS)]
 
     @classmethod
@@ -93,8 +94,8 @@ class Decision(BaseModel, frozen=True):
         sides = [[batches(*side) for side in each.samples()] for each in contrasts]
         looks, outcomes = judge(rules, [(a, b) for a, b in sides])
         pairs = {
-            contrast: Decided(*(side[: outcome.looks].ravel() for side in own), *outcome[1:])
-            for contrast, own, outcome in zip(contrasts, sides, outcomes, strict=True)
+            contrast: Decided(a[: own.looks].ravel(), b[: own.looks].ravel(), *own[1:])
+            for contrast, (a, b), own in zip(contrasts, sides, outcomes, strict=True)
         }
         return Standing(pairs, looks, rules.batch, rules.budget, rules.alpha)
 

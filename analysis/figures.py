@@ -172,14 +172,20 @@ class _Artist:
         if not (ticks := sorted({x for points in lines.values() for x in points if not math.isnan(x)})):
             return None
         lines = dict(list(lines.items())[:MOST_CONDITIONS])
-        figure, panels = self._panels([""], 2.0, legend=[textwrap.fill(name, 34) for name in lines])
+        styles: list[dict[str, Any]] = [
+            _style(number) | ({"linestyle": "--", "marker": ""} if math.isnan(min(points)) else {})
+            for number, points in enumerate(lines.values())
+        ]
+        figure, panels = self._panels(
+            [""], 2.0, legend=[textwrap.fill(name, 34) for name in lines], styles=styles
+        )
         for number, points in enumerate(lines.values()):
-            x, style = sorted(points), _style(number)
+            x, style = sorted(points), styles[number]
             mean, high = (
                 np.array([getattr(points[each], name) for each in x]) for name in ("mean", "ci_high")
             )
             if math.isnan(x[0]):
-                panels[""].axhline(mean[0], color=style["color"], linestyle="--", linewidth=0.8)
+                panels[""].axhline(mean[0], **style, linewidth=0.8)
             else:
                 places = np.searchsorted(ticks, x) + 0.04 * (number - len(lines) / 2)
                 panels[""].errorbar(places, mean, self._within(mean, high - mean), **style, elinewidth=0.6)
@@ -282,6 +288,7 @@ class _Artist:
         height: float,
         *,
         legend: Sequence[str] = (),
+        styles: Sequence[dict[str, Any]] = (),
         sharey: bool = False,
         narrowest: float = 1.3,
     ) -> tuple[Figure, dict[str, Axes]]:
@@ -307,7 +314,7 @@ class _Artist:
             axes.xaxis.set_major_locator(MaxNLocator(4))
             axes.yaxis.set_major_locator(MaxNLocator(5))
         if legend:
-            handles = [Line2D([], [], **_style(number)) for number in range(len(legend))]
+            handles = [Line2D([], [], **style) for style in styles or map(_style, range(len(legend)))]
             figure.legend(
                 handles,
                 legend,

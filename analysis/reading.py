@@ -31,7 +31,8 @@ def read(paths: Iterable[str | Path], reading: Reading | None = None, *, decided
     studies = {run.parents[1] for run in runs}
     decisions = {study: found for study in sorted(studies) if decided and (found := Decision.read(study))}
     experiment = Record.read(min(studies)) if len(studies) == 1 else None
-    decision = decisions.get(min(studies)) if len(studies) == 1 and reading.unit == "seed" else None
+    as_decided = len(studies) == 1 and not files and reading.unit == "seed" and reading.step is None
+    decision = decisions.get(min(studies)) if as_decided else None
     declared = (decision and decision.metric) or (experiment and experiment.design.metric)
     reading = replace(reading, metric=reading.metric or declared or None)
     parts = [read_studies(runs, reading)] if runs else []
@@ -40,13 +41,13 @@ def read(paths: Iterable[str | Path], reading: Reading | None = None, *, decided
     if passed_over:
         results.notes.append(f"Files inside a study are read only when named, so not {listing(passed_over)}.")
     results = experiment.applied(results) if experiment else results
-    if decision:
+    if decision and set(decision.scored.split(" or ")) <= set(results.metric.split(" or ")):
         results.standing = decision.standing(results.scores)
     elif decisions:
         results.notes.append(
             f"Seeds were added to {listing(study.name for study in decisions)} until it was decided, which "
-            "makes these tests too ready to find a difference. Only a report on that study alone, by seed, "
-            "allows for it."
+            "makes these tests too ready to find a difference. Only a report on that study alone, by its "
+            "own scores, allows for it."
         )
     results.notes = list(dict.fromkeys(results.notes))
 

@@ -85,6 +85,11 @@ class EnvSpec:
     cells: tuple[int, ...] = ()  # for a grid of symbols [width, height, channels]: each channel's values
     terminates: bool = True  # whether an episode can end before the horizon
 
+    def check_frames(self) -> None:
+        shape = self.observation_shape
+        if self.sight == "frames" and shape != (3, shape[-1], shape[-1]):
+            raise ValueError(f"frames must be [3, side, side], and these are {[*shape]}")
+
     @property
     def sight(self) -> Literal["frames", "vectors", "grids"]:
         return "grids" if self.cells else "vectors" if len(self.observation_shape) == 1 else "frames"

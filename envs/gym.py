@@ -91,7 +91,9 @@ class Gym(Environment):
         if settings.pixels:
             try:
                 if not self.draws:
-                    raise ValueError("it has no render mode rgb_array")
+                    raise ValueError(
+                        "it has no render mode rgb_array, or is MuJoCo's and MUJOCO_GL is not set"
+                    )
                 copy.env.render()
             except Exception as error:
                 raise ValueError(
@@ -178,7 +180,7 @@ class Gym(Environment):
             return None
         for image in images:
             image.thumbnail((PICTURE, PICTURE))
-        return torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2)
+        return torch.from_numpy(np.array(images)).permute(0, 3, 1, 2)
 
     def state_dict(self) -> dict[str, Any]:
         episodes = [[copy.seed, list(copy.actions)] for copy in self.copies]
@@ -207,9 +209,9 @@ def _make(settings: GymSettings, draws: bool) -> gymnasium.Env[Any, Any]:
 
 def _draws(settings: GymSettings) -> bool:
     """Without a screen, MuJoCo's default renderer aborts the process, so a film needs MUJOCO_GL."""
-    with _make(settings, draws=False) as env:
-        unsafe = "mujoco" in type(env.unwrapped).__module__ and not os.environ.get("MUJOCO_GL")
-        return "rgb_array" in env.metadata.get("render_modes", ()) and (settings.pixels or not unsafe)
+    (env := _make(settings, draws=False)).close()
+    unsafe = "mujoco" in type(env.unwrapped).__module__ and not os.environ.get("MUJOCO_GL")
+    return "rgb_array" in env.metadata.get("render_modes", ()) and not unsafe
 
 
 def _cause(error: Exception) -> str:

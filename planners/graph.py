@@ -92,6 +92,12 @@ class Graph:
         self.journey.plan = plan
 
 
+def _keys(simulator: Simulator, states: Tensor) -> list[int]:
+    keys = simulator.identify(states)
+    assert keys is not None
+    return keys.tolist()
+
+
 class GraphSearch(DiscretePlanner):
     """All rows' frontiers go through the model together, a layer at a time.
 
@@ -103,7 +109,7 @@ class GraphSearch(DiscretePlanner):
     needs = frozenset({"step", "identify"})
 
     def choose(self, simulator: Simulator, state: Tensor, notes: list[Notes]) -> Tensor:
-        keys, count = simulator.identify(state).tolist(), self.actions.count
+        keys, count = _keys(simulator, state), self.actions.count
         journeys: list[Journey] = [note.setdefault("journey", Journey()) for note in notes]
         graphs = []
         for key, start, journey, note in zip(keys, state, journeys, notes, strict=True):
@@ -129,8 +135,9 @@ class GraphSearch(DiscretePlanner):
             states = torch.stack([graph.states[node] for graph, node in layer])
             actions = torch.arange(count, device=states.device).expand(len(layer), count)
             following, rewards, ends = simulator.step(states, actions)
-            keys = simulator.identify(following)
-            results = zip(keys.tolist(), following.unbind(), rewards.tolist(), ends.tolist(), strict=True)
+            results = zip(
+                _keys(simulator, following), following.unbind(), rewards.tolist(), ends.tolist(), strict=True
+            )
             for graph, node in layer:
                 graph.journey.calls += count
                 for action in range(count):

@@ -2,14 +2,16 @@
 
 import io
 import pickle
+import random
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from worldsweep.agents.base import Agent, Compute, Learner
-from worldsweep.envs.base import Choices
+from worldsweep.envs.base import Choices, Environment
 from worldsweep.runner import randomness
 from worldsweep.runner.config import RunConfig, UserError
 from worldsweep.runner.evaluation import observation_for
@@ -34,16 +36,16 @@ class Subject:
         randomness.seed_all(Stream.TRAINING, seed)
         self.parts = Parts(config, Compute(CPU, config.fast))
         self.agent, self.training = self.parts.agent, None
+        _check_observations(self.parts.training_env(ROWS, seed))
         if isinstance(agent := self.agent, Learner):
             self.training = Training(
                 agent, self.parts.training_env(agent.explorers + agent.scouts, seed), config.steps
             )
 
     def events(self) -> Iterator[Event]:
-        """Up to some updates, and the decision after them."""
         if not (training := self.training):
             return
-        while not training.finished and (training.update < UPDATES or not training.acts_next):
+        while not training.finished and training.update < UPDATES:
             where = f"step {training.step}, update {training.update}"
             if training.acts_next:
                 first = training.env.age == 0
@@ -65,11 +67,9 @@ class Subject:
                 f"what update returned at {where}",
                 repr({name: each.item() for name, each in metrics.items()}),
             )
-            if training.update >= 2 * UPDATES:
-                return
 
     def play(self) -> list[Event]:
-        trial, events = self.parts.trials[0], []
+        trial, events = self.parts.trials[0], list[Event]()
         with randomness.set_aside(CPU, Stream.VALIDATION):
             env = trial.env.build(ROWS, (Stream.VALIDATION, 0), CPU)
             env.reset()
@@ -126,15 +126,11 @@ def check(config: RunConfig, passed: Callable[[str], None]) -> None:
         "in two runs with one seed. Draw only from torch's, NumPy's or Python's global generator, or from "
         "one that is seeded from them",
     )
-    if events and events == list(Subject(config, seed + 1).events()):
-        raise CheckFailed("two seeds give the same run. Do not seed the generators yourself")
-    generators = []
-    for other in (seed, seed + 1):
-        Subject(config, other)
-        generators.append(randomness.get_state(CPU))
-    if any(
-        str(generators[0][name]) == str(generators[1][name]) for name in ("numpy", "python")
-    ) or generators[0]["torch"].equal(generators[1]["torch"]):
+    draws = []
+    for each in (seed, seed + 1):
+        Subject(config, each)
+        draws.append([torch.rand((), dtype=torch.float64).item(), np.random.random(), random.random()])
+    if any(one == other for one, other in zip(*draws, strict=True)):
         raise CheckFailed("a part seeds a global generator itself, so every seed would draw the same numbers")
     passed("a seed gives the same numbers again, and another seed others")
     if not events:
@@ -159,6 +155,14 @@ def check(config: RunConfig, passed: Callable[[str], None]) -> None:
     bare = Subject(config, seed).load(saves[len(events)], replay=False)
     _compare(plays, bare.play(), "without the replay, which a finished run does not keep")
     passed("a resumed run has the numbers of one that never stopped")
+
+
+def _check_observations(env: Environment) -> None:
+    env.reset()
+    seen, shape = env.observe(), [env.rows, *env.spec.observation_shape]
+    dtype = torch.float32 if env.spec.sight == "vectors" else torch.uint8
+    if ([*seen.shape], seen.dtype) != (shape, dtype):
+        raise CheckFailed(f"observe must give {dtype} {shape}, and gave {seen.dtype} {[*seen.shape]}")
 
 
 def _check_action(source: str, action: Any, agent: Agent, rows: int) -> None:

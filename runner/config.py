@@ -197,8 +197,9 @@ def unknown(kind: str, name: str, choices: list[str]) -> str:
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Keyword arguments stay one value, since a key that is absent there is a difference."""
     for key, value in values.items():
-        if isinstance(value, Mapping):
+        if isinstance(value, Mapping) and not str(key).endswith("kwargs"):
             yield from flatten(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value

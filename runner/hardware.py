@@ -44,6 +44,11 @@ def choose(
     return Compute(device, config.fast, bfloat16, threads or config.cluster.threads)
 
 
+def here(config: RunConfig) -> Compute:
+    """On this machine's first GPU, if the run may have one."""
+    return choose(config, 0 if gpus_for(config) else None)
+
+
 def apply(config: RunConfig, compute: Compute) -> None:
     """Set this process up for `compute`."""
     own_threads = compute.fast_cpu and Part.load("agent", config.agent).cls.splits_batches

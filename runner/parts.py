@@ -90,15 +90,18 @@ class Parts:
         planner_part = Part.load(
             "planner", scoring.planner if named else config.planner | scoring.planner, "eval."
         )
-        tasks = {
-            task.name: task
-            for task in Part.load("env", config.env | scoring.env, "eval.").cls.tasks(scoring.env)
+        changed = config.env | {
+            key: config.env[key] | value
+            if isinstance(value, dict) and isinstance(config.env.get(key), dict)
+            else value
+            for key, value in scoring.env.items()
         }
+        tasks = {task.name: task for task in Part.load("env", changed, "eval.").cls.tasks(scoring.env)}
         for name in dict.fromkeys(scoring.tasks or tasks):
             if name not in tasks:
                 raise UserError("eval.tasks: " + unknown("task", name, list(tasks)))
             task = tasks[name]
-            env = Part.load("env", config.env | scoring.env | task.changes, f"task {name}: ")
+            env = Part.load("env", changed | task.changes, f"task {name}: ")
             with _refusing(self.parts["agent"], env, planner_part):
                 spec = env.build(1, (Stream.TRAINING, 0), self.device).spec
                 planner = planner_part.build(spec.actions)

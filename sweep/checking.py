@@ -13,11 +13,11 @@ __all__ = ["CheckFailed", "check_agent"]
 def check_agent(
     *settings: str, config_dir: str | Path | None = None, passed: Callable[[str], None] = print
 ) -> None:
-    """Trains briefly, several times, with `settings` as on the command line. Raises CheckFailed at a fault.
+    """Trains several times with recipe=smoke and then `settings`, as on the command line.
 
-    The environment, augmentation and planner are checked along with the agent.
+    Raises CheckFailed at a fault. The environment, augmentation and planner are checked along with the agent.
     """
     requests = Requests()
     with app.composer(config_dir) as compose:
-        requests.compose([app.as_meant(each, False) for each in settings], compose)
+        requests.compose([app.as_meant(each, False) for each in ("recipe=smoke", *settings)], compose)
     check(requests.all[0].config, passed)

@@ -50,7 +50,7 @@ def answer() -> None:
 
     for action in own._actions:
         if action.dest in ("settings", "words"):
-            action.completer = settings  # type: ignore[attr-defined]
+            action.completer = settings
     argcomplete.autocomplete(own, always_complete_options=False)
 
 

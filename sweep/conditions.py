@@ -26,7 +26,7 @@ def condition_name(choices: list[str], changes: Mapping[str, Any]) -> str:
 def _text(value: Any) -> str:
     if isinstance(value, list):
         return "+".join(map(_text, value))
-    return value if isinstance(value, str) else json.dumps(value).removesuffix(".0")
+    return value if isinstance(value, str) else json.dumps(value, sort_keys=True).removesuffix(".0")
 
 
 def _with_hash(name: str, content: str) -> str:
@@ -54,6 +54,8 @@ class Conditions:
         own = condition_name(request.choices, _pick(settings, request.changed))
         for name in [own, *self.stored]:
             stored = self.stored.get(name)
+            if name != own and stored and stored.keys() - settings.keys():
+                continue  # it may have been given a key that this request leaves out
             if stored and not differing(stored, settings) and all(key in stored for key in request.changed):
                 self.claimed.setdefault(name, settings)
                 return name

@@ -47,7 +47,7 @@ def decide(
         numbered = {folder.path.parent.name: place // rules.batch for place, folder in enumerate(folders)}
         results = read([study], Reading(metric=metric), decided=False)
         contrasts = _contrasts(results, list(numbered), baseline, tasks)
-        decision = _fixed(study, rules, metric, contrasts)
+        decision = _fixed(study, rules, metric, results.metric, contrasts)
         looks = 0
         while wanted := _announce(standing := decision.standing(results.scores), results):
             if standing.looks == looks:
@@ -87,7 +87,7 @@ def _contrasts(
     ]
 
 
-def _fixed(study: Path, rules: Rules, metric: str | None, contrasts: list[Contrast]) -> Decision:
+def _fixed(study: Path, rules: Rules, metric: str | None, scored: str, contrasts: list[Contrast]) -> Decision:
     if not 0 < len(contrasts) <= MAX_COMPARISONS:
         raise UserError(
             f"there are {len(contrasts)} comparisons among these conditions, and decide takes 1 to "
@@ -97,7 +97,7 @@ def _fixed(study: Path, rules: Rules, metric: str | None, contrasts: list[Contra
         rules.check_reach(len(contrasts))
     except ValueError as error:
         raise UserError(str(error)) from None
-    decision = Decision(rules=rules, metric=metric, contrasts=contrasts)
+    decision = Decision(rules=rules, metric=metric, scored=scored, contrasts=contrasts)
     with locked(study) as lock:
         if not (stored := Decision.read(study)):
             lock.write(study / FILE, decision.model_dump_json(indent=2).encode() + b"\n")

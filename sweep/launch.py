@@ -77,7 +77,7 @@ def _carry_out(
                 for study in work.studies:
                     check_site(study)
             locks = {study: stack.enter_context(locked(study)) for study in work.studies}
-            plan = work.plan(locks)
+            plan: Plan = work.plan(locks)
             _announce(plan)
             if isinstance(cluster, SlurmConfig):
                 _submit(plan, locks)

@@ -21,7 +21,7 @@ def check(config: RunConfig) -> Checked:
         gpus = int(str(config.cluster.gpus).rpartition(":")[2]) if config.needs_gpu else 0
     else:
         gpus = hardware.gpus_for(config)
-        hardware.choose(config, 0 if gpus else None)
+        hardware.here(config)
     parts = Parts(config, Compute(torch.device("cpu"), config.fast))
     if config.fast and not gpus and config.cluster.name == "local":
         torch.set_num_threads(1)  # as in a run, or some kernels are passed over

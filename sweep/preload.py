@@ -20,5 +20,13 @@ sys.path[:], modules = json.loads(os.environ[MODULES_VARIABLE])
 for module in COMMON + modules:
     with contextlib.suppress(Exception):  # the preflight imports it again, and reports what went wrong
         importlib.import_module(module)
+# What each run would otherwise load for itself, in about a second.
+if any(
+    module.startswith(("worldsweep.agents.planet", "worldsweep.agents.sets", "worldsweep.envs.lava"))
+    for module in modules
+):
+    importlib.import_module("numba.core.registry").cpu_target.target_context.refresh()
+if "worldsweep.envs.lava.batched" in modules:
+    importlib.import_module("minigrid")  # which draws the film
 gc.freeze()
 gc.enable()

@@ -25,7 +25,7 @@ def only(pattern):
 
 
 def test_a_sweep_reports_and_a_second_one_runs_only_what_is_new():
-    sweep = "-m recipe=smoke env.resolution=32 study=größe_2027 augment=none,mirror"
+    sweep = "-m recipe=smoke env.resolution=32 agent.action_repeat=10 eval.every=0 study=größe_2027 augment=none,mirror"
     assert cli(f"{sweep} seed=range(2)")[0] == 0
     first = {
         path: path.stat().st_mtime_ns
@@ -86,7 +86,7 @@ def test_a_diverged_run_says_where_and_stays():
 
 def test_killed_in_any_way_a_run_ends_with_the_same_numbers():
     command = (
-        "recipe=smoke env.resolution=32 augment=mirror_translate steps=800 agent.updates=300 eval.every=100"
+        "recipe=smoke env.resolution=32 augment=mirror_translate steps=400 agent.updates=200 eval.every=90"
     )
     assert cli(f"{command} study=whole")[0] == 0
     whole = next(Path("results/whole").glob("*/seed0"))

@@ -100,9 +100,13 @@ def test_a_faulty_experiment_is_refused_before_anything_runs(text, more, message
 def test_the_papers_experiments_run_and_have_what_they_declare(name):
     small = "fast=false eval.episodes=1 eval.validation_episodes=1 eval.every=0 cluster.workers=1"
     if name.startswith("lava"):
-        size = {"lava_size": "eval.env.size=3", "lava_bottleneck": "env.size=4"}.get(name, "env.size=3")
+        size = {"lava_size": "eval.env.size=3", "lava_bottleneck": "env.size=4 eval.env.size=3"}.get(
+            name, "env.size=3"
+        )
         small += f" {size} steps=288 eval.tasks=[ood_0.35{',train' * (name == 'lava_ood')}]"
-        small += " eval.controls=false" * (name != "lava_ood")
+        small += " eval.controls=false agent.value.batch_size=2" * (name != "lava_ood")
+    elif name != "pendulum_oracle":
+        small += " agent.action_repeat=10 agent.batch_size=2"
     code, output = cli(f"experiment={name} recipe=smoke seed=0 {small}")
     assert code == 0, output
     declared = yaml.safe_load((TESTS.parent / f"conf/experiment/{name}.yaml").read_text())["hydra"]

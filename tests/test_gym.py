@@ -4,7 +4,7 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
-from helpers import CPU, config, execute, parts
+from helpers import CPU, config, execute, parts, requests
 from hypothesis import given
 from hypothesis import strategies as st
 from minigrid.wrappers import FullyObsWrapper
@@ -15,8 +15,9 @@ from worldsweep.agents.sets.returns import Returns
 from worldsweep.envs.base import Actions, Choices, Outcome
 from worldsweep.envs.gym import Gym, GymSettings
 from worldsweep.runner.checks import check
-from worldsweep.runner.config import UserError
+from worldsweep.runner.config import UserError, condition_of
 from worldsweep.sweep import preflight
+from worldsweep.sweep.conditions import Conditions
 
 ECHO = "env=gym env.id=gym_toys:Echo-v0 recipe=smoke"
 
@@ -163,6 +164,15 @@ def test_planet_learns_what_ends_an_episode(tmp_path):
     run = execute(f"{command} eval.episodes=6 eval.validation_episodes=1 planner.horizon=8", tmp_path)
     assert run.score > 45
     assert (tmp_path / "episode.gif").exists()
+
+
+def test_keywords_tell_conditions_apart_and_evaluation_keeps_those_that_it_does_not_change():
+    plain, lunar = requests("env=gym env.id=Pendulum-v1", "env=gym env.id=Pendulum-v1 +env.kwargs.g=1.6")
+    (name,) = Conditions({}).name_all([lunar])
+    stored = {name: condition_of(lunar.config.model_dump())}
+    assert [each == name for each in Conditions(stored).name_all([plain, lunar])] == [False, True]
+    (trial,) = parts(f"{ECHO} agent=random +env.kwargs.sees=board +eval.env.kwargs.reward=2").trials
+    assert trial.env.settings.kwargs == {"sees": "board", "reward": 2}
 
 
 def test_a_registering_module_is_part_of_the_runs_code_and_a_library_is_not():

@@ -4,7 +4,6 @@ from helpers import CPU, config, execute, metrics, parts, start
 from torch.distributions import Normal, kl_divergence
 
 from worldsweep.agents.planet.model import kl_loss
-from worldsweep.agents.planet.replay import Chunks
 from worldsweep.agents.planet.rssm import Gaussian
 from worldsweep.agents.planet.vision import dither, to_pixels
 from worldsweep.envs.pendulum import render
@@ -13,7 +12,7 @@ from worldsweep.runner.loop import Interrupted
 
 def chunks(resolution, time=4, batch=3):
     frames = render(torch.rand(time * batch) * 6, resolution).unflatten(0, (time, batch))
-    return Chunks(frames, torch.randn(time, batch, 1), -10 * torch.rand(time, batch))
+    return frames, torch.randn(time, batch, 1), -10 * torch.rand(time, batch)
 
 
 def test_free_nats_floor_each_step_after_summing_over_latents():
@@ -108,7 +107,7 @@ def test_noisy_actions_stay_in_bounds_and_a_learner_sees_only_frames():
     agent = parts("recipe=smoke env.resolution=32 agent.action_noise=100").agent
     assert agent.context.truth is None
     agent.steps_stored = 200
-    actions = torch.cat([agent.explore(chunks(32).frames[0, :1], torch.tensor([False])) for _ in range(20)])
+    actions = torch.cat([agent.explore(chunks(32)[0][0, :1], torch.tensor([False])) for _ in range(20)])
     assert (actions.min(), actions.max()) == (-2, 2)
 
 

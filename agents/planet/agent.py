@@ -55,15 +55,10 @@ class Planet(Learner):
             if steps % spec.horizon == 0 and not self.ends:
                 episodes = steps // spec.horizon
                 self.explorers = max(n for n in range(1, MAX_EXPLORERS + 1) if episodes % n == 0)
-        # A stretch that does not span joins the store only after a whole number of rounds.
         least = (
-            settings.chunk_length - 1
-            if self.ends
-            else math.ceil((settings.chunk_length - 1) / stretch) * stretch
+            (settings.chunk_length - 1) * settings.action_repeat if self.ends else min(steps, spec.horizon)
         )
-        if self.random_steps < (
-            least := min(least * settings.action_repeat, math.inf if self.ends else min(steps, spec.horizon))
-        ):
+        if self.random_steps < least:
             raise ValueError(
                 f"its {self.random_steps} random steps do not fill a chunk of {settings.chunk_length} "
                 f"frames; steps and agent.seed_steps must be at least {least}"
@@ -92,6 +87,7 @@ class Planet(Learner):
 
     @classmethod
     def accepts(cls, spec: EnvSpec) -> None:
+        spec.check_frames()
         if spec.sight == "grids":
             raise ValueError(f"it takes frames or vectors. {who_can(spec)}")
 

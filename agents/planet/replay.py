@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from worldsweep.agents.base import Piece
+from worldsweep.agents.base import Piece, Unsuited
 from worldsweep.envs.base import EnvSpec, Outcome
 
 FIRST, TERMINAL = 1, 2  # the marks of frames
@@ -88,6 +88,10 @@ class Replay:
 
     def sample(self, batch: int) -> Chunks:
         """Chunks drawn uniformly from all that there are."""
+        if not len(self.starts):
+            raise Unsuited(
+                f"no episode has filled a chunk of {self.chunk} frames; the remedy is agent.ends=true"
+            )
         starts = self.starts[torch.randint(len(self.starts), (batch,), device=self.device)]
         index = (starts + torch.arange(self.chunk, device=self.device)[:, None]).flatten()
         return Chunks(*(column.index_select(0, index).unflatten(0, (-1, batch)) for column in self.store))

@@ -93,6 +93,7 @@ class SetAgent(Learner):
 
     @classmethod
     def accepts(cls, spec: EnvSpec) -> None:
+        spec.check_frames()
         if spec.sight == "vectors" or not isinstance(spec.actions, Choices):
             raise ValueError(f"it takes grids or frames, and discrete actions. {who_can(spec)}")
 

@@ -69,7 +69,9 @@ def decided_study(**scores):
             write_run("study", name, seed, score)
     contrasts = [Contrast("train", f"planet-{a}", f"planet-{b}") for a, b in combinations(scores, 2)]
     rules = Rules(batch=5, budget=15, alpha=0.05, first_seed=0)
-    Path("study/decision.json").write_text(Decision(rules=rules, contrasts=contrasts).model_dump_json())
+    Path("study/decision.json").write_text(
+        Decision(rules=rules, scored="return", contrasts=contrasts).model_dump_json()
+    )
 
 
 def test_a_report_follows_the_test_that_chose_the_seeds():
@@ -86,7 +88,9 @@ def test_a_report_follows_the_test_that_chose_the_seeds():
     )
     with pytest.raises(ReportError, match="takes no --alpha"):
         write_report(results, "report", Testing(correction="none"))
-    assert any("too ready" in note for note in read(["study"], Reading(unit="episode")).notes)
+    assert read(["study"], Reading(metric="return")).standing
+    for other in (Reading(unit="episode"), Reading(metric="length")):
+        assert any("too ready" in note for note in read(["study"], other).notes)
 
 
 @pytest.mark.parametrize(("seeds", "verdict"), [(4, "untested"), (9, "undecided")])
