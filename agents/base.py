@@ -170,8 +170,8 @@ class Learner(Agent):
                 f"eval.env gives observations of shape {spec.observation_shape}, "
                 f"but it is trained on {trained.observation_shape}"
             )
-        if spec.actions != trained.actions:
-            raise ValueError("eval.env changes the actions")
+        if (spec.actions, spec.cells) != (trained.actions, trained.cells):
+            raise ValueError("eval.env changes the actions, or the kinds of cell")
 
     @abstractmethod
     def updates_due(self, step: int) -> int:

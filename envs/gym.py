@@ -4,7 +4,7 @@ import logging
 import os
 import weakref
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import gymnasium
 import numpy as np
@@ -12,7 +12,7 @@ import torch
 from minigrid.core.constants import COLOR_TO_IDX, OBJECT_TO_IDX
 from minigrid.minigrid_env import MiniGridEnv
 from PIL import Image
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 from torch import Tensor
 
 from worldsweep.envs import gym_spaces
@@ -32,6 +32,14 @@ class GymSettings(BaseModel, frozen=True):
     resolution: int = Field(default=64, ge=16, le=256)
     horizon: int | None = Field(default=None, ge=1, le=10**7)
     view: Literal["full", "partial"] = "full"
+
+    @model_validator(mode="after")
+    def _drawn_as_asked(self) -> Self:
+        if "render_mode" in self.kwargs and not (self.pixels and self.kwargs["render_mode"] == "rgb_array"):
+            raise ValueError(
+                "worldsweep sets kwargs.render_mode itself. To observe frames, use env.pixels=true"
+            )
+        return self
 
 
 @dataclass
@@ -59,10 +67,8 @@ class Gym(Environment):
     ) -> None:
         super().__init__(settings, rows, stream, torch.device("cpu"))
         self.state = torch.arange(rows)
-        for driver in (
-            "SDL_VIDEODRIVER",
-            "SDL_AUDIODRIVER",
-        ):  # or else pygame looks for a screen and a speaker
+        # Or else pygame looks for a screen and a speaker.
+        for driver in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):
             os.environ.setdefault(driver, "dummy")
         self.copies: list[Copy] = []
         weakref.finalize(self, _close, self.copies)
@@ -91,9 +97,7 @@ class Gym(Environment):
         if settings.pixels:
             try:
                 if not self.draws:
-                    raise ValueError(
-                        "it has no render mode rgb_array, or is MuJoCo's and MUJOCO_GL is not set"
-                    )
+                    raise ValueError("it has no render mode rgb_array")
                 copy.env.render()
             except Exception as error:
                 raise ValueError(
@@ -208,10 +212,8 @@ def _make(settings: GymSettings, draws: bool) -> gymnasium.Env[Any, Any]:
 
 
 def _draws(settings: GymSettings) -> bool:
-    """Without a screen, MuJoCo's default renderer aborts the process, so a film needs MUJOCO_GL."""
     (env := _make(settings, draws=False)).close()
-    unsafe = "mujoco" in type(env.unwrapped).__module__ and not os.environ.get("MUJOCO_GL")
-    return "rgb_array" in env.metadata.get("render_modes", ()) and not unsafe
+    return "rgb_array" in env.metadata.get("render_modes", ())
 
 
 def _cause(error: Exception) -> str:

@@ -82,7 +82,8 @@ def _in_plain_words() -> Iterator[None]:
 def _single_run(config: DictConfig) -> float | None:
     requests = Requests()
     try:
-        requests.add(config, HydraConfig.get())
+        with _in_plain_words():
+            requests.add(config, HydraConfig.get())
         return score(*launch(requests.all))
     except UserError as error:
         sys.exit(f"error: {error}")  # which Hydra lets through without a preamble of its own

@@ -116,6 +116,7 @@ def test_actions_reach_the_environment_in_its_own_terms(takes, space, actions, e
         ("env=gym env.id=CartPol-v1", "Did you mean: `CartPole`"),
         ("env=gym env.id=nowhere:Thing-v0", "No module named 'nowhere'"),
         ("env=gym env.id=CartPole-v1 +env.kwargs.mass=1", "unexpected keyword argument 'mass'"),
+        ("env=gym env.id=CartPole-v1 +env.kwargs.render_mode=rgb_array", "use env.pixels=true"),
         ("env=gym env.id=CartPole-v1 agent=cp", "for vectors and discrete actions: agent=planet"),
         ("env=gym env.id=CartPole-v1 agent=oracle", "needs the true dynamics"),
         ("env=gym env.id=CartPole-v1 augment=mirror", "no mirror symmetry"),

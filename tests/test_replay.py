@@ -68,7 +68,9 @@ def test_chunks_that_span_episodes_mark_each_start_and_end_and_miss_no_step(step
     torch.testing.assert_close(rewards, step + actions[..., 0])
     # Every frame after the first chunk's is the last of exactly one.
     marks = torch.cat([replay.store.marks[:7], replay.store.marks[replay.starts + 7]])
-    assert (marks != FIRST).sum() == steps
+    waiting = [mark != FIRST for *_, mark in replay.growing[0][7:]]
+    assert (marks != FIRST).sum() + sum(waiting) == steps
+    assert len(waiting) <= round_steps
 
 
 def test_a_truncated_episode_keeps_its_own_last_frame():

@@ -9,6 +9,7 @@ from worldsweep.agents.base import Piece, Unsuited
 from worldsweep.envs.base import EnvSpec, Outcome
 
 FIRST, TERMINAL = 1, 2  # the marks of frames
+BRIEF = 4  # decisions: a shorter episode waits for more, or the store would be mostly overlaps
 
 
 class Chunks(NamedTuple):
@@ -57,21 +58,26 @@ class Replay:
         """One decision of each explorer."""
         last, marks = (outcome.terminated | outcome.truncated).tolist(), TERMINAL * outcome.terminated.byte()
         for row, (entries, ends) in enumerate(zip(self.growing, last, strict=True)):
-            entry = [next_frame[row], action[row], outcome.reward[row], marks[row]][: 3 + self.spanning]
             if not entries or not self.decisions[row]:
-                self.decisions[row], (_, *blank) = 0, map(torch.zeros_like, entry)
-                entries.append([frame[row], *blank[:2], *(mark + FIRST for mark in blank[2:])])
-            entries.append(entry)
+                blank = map(torch.zeros_like, (action[row], outcome.reward[row]))
+                entries.append([frame[row], *blank, torch.full_like(marks[row], FIRST)])
+                self.decisions[row] = 0
+            entries.append([next_frame[row], action[row], outcome.reward[row], marks[row]])
             self.decisions[row] += 1
-            due = ends or self.decisions[row] % self.stretch == 0 or (self.spanning and not self.size)
-            if due and len(entries) >= self.chunk:
-                self.add_stretch(
-                    dict(zip(Chunks._fields, map(torch.stack, zip(*entries, strict=True)), strict=False))
-                )
+            if len(entries) >= self.chunk and self._is_due(self.decisions[row], len(entries), ends):
+                columns = map(torch.stack, zip(*entries, strict=True))
+                self.add_stretch(dict(zip(Chunks._fields, columns, strict=True)))
                 del entries[: 1 - self.chunk]
             if ends:
                 self.decisions[row] = 0
-                del entries[: 0 if self.spanning else None]
+            if ends and not self.spanning:
+                entries.clear()
+
+    def _is_due(self, decisions: int, entries: int, ends: bool) -> bool:
+        if not self.spanning:
+            return ends or decisions % self.stretch == 0
+        whole = decisions % self.stretch == 0 or entries >= self.chunk + self.stretch
+        return whole or not self.size or (ends and decisions >= BRIEF)
 
     def add_stretch(self, stretch: Piece) -> None:
         span = slice(self.size, self.size + len(stretch["frames"]))
@@ -80,7 +86,7 @@ class Replay:
             for column in self.store:
                 column.resize_(self.capacity, *column.shape[1:])
         for name, column in self.store._asdict().items():
-            column[span] = stretch.get(name, 0)  # a store whose chunks never span has no marks
+            column[span] = stretch.get(name, 0)  # checkpoints of 0.3.0 and before have no marks
         self.spans.append(span)
         self.size = span.stop
         starts = torch.arange(span.start, max(span.start, span.stop - self.chunk + 1), device=self.device)
@@ -97,11 +103,8 @@ class Replay:
         return Chunks(*(column.index_select(0, index).unflatten(0, (-1, batch)) for column in self.store))
 
     def pieces(self) -> dict[str, Piece]:
-        columns = {
-            name: column for name, column in self.store._asdict().items() if self.spanning or name != "marks"
-        }
         return {
-            str(number): {name: column[span] for name, column in columns.items()}
+            str(number): {name: column[span] for name, column in self.store._asdict().items()}
             for number, span in enumerate(self.spans)
         }
 
@@ -110,7 +113,8 @@ class Replay:
         return {"growing": self.growing, "decisions": self.decisions}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
-        self.decisions = saved["decisions"]
+        self.decisions, unmarked = saved["decisions"], torch.zeros((), dtype=torch.uint8)
         self.growing = [
-            [[value.to(self.device) for value in entry] for entry in entries] for entries in saved["growing"]
+            [[value.to(self.device) for value in [*entry, unmarked][:4]] for entry in entries]
+            for entries in saved["growing"]
         ]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -130,7 +131,7 @@ class SetAgent(Learner):
         check_planner(self.mind, planner)
         trained = self.context.spec
         if self.settings.layer.tail != "learned" and self.mind.has_cells and spec.cells == trained.cells:
-            spec = EnvSpec(trained.observation_shape, spec.actions, spec.horizon)
+            spec = replace(spec, observation_shape=trained.observation_shape)
         super().check(spec, self.context.planner)
 
     def usual_way(self, task: Task, planner: Planner) -> Planner:
