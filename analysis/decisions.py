@@ -7,14 +7,15 @@ from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, Field, ValidationError, model_validator
+from pydantic import BaseModel, Field, model_validator
 
 from worldsweep.analysis.options import Contrast
-from worldsweep.analysis.results import Decided, ReportError, Standing
-from worldsweep.analysis.sequential import sequential
+from worldsweep.analysis.results import Decided, Standing
+from worldsweep.analysis.sequential import SPENT, sequential
+from worldsweep.analysis.stored import Stored, read_stored
 from worldsweep.analysis.summary import Floats, tidy
 
-FILE, FORMAT = "decision.json", 1
+FILE = "decision.json"
 MAX_COMPARISONS = 100
 FEWEST_RESAMPLES, MOST_RESAMPLES = 10_000, 50_000
 # The levels to which a p is rounded up.
@@ -44,7 +45,7 @@ class Rules(BaseModel, frozen=True):
         return range(self.first_seed, self.first_seed + batches * self.batch)
 
     def check_reach(self, comparisons: int) -> None:
-        if 2 * comparisons > self.alpha * min(
+        if 2 * comparisons > self.alpha * (SPENT if self.looks > 1 else 1) * min(
             math.comb(2 * self.batch, self.batch) ** self.looks, MOST_RESAMPLES
         ):
             raise ValueError(
@@ -53,10 +54,9 @@ class Rules(BaseModel, frozen=True):
             )
 
 
-class Decision(BaseModel, frozen=True):
+class Decision(Stored, frozen=True):
     """Fixed before the first look: the error rate holds only for rules that the scores did not shape."""
 
-    format: int = FORMAT
     rules: Rules
     metric: str | None = None  # as asked for
     scored: str  # what that came to
@@ -64,19 +64,7 @@ class Decision(BaseModel, frozen=True):
 
     @classmethod
     def read(cls, study: Path) -> "Decision | None":
-        if not (path := study / FILE).exists():
-            return None
-        try:
-            decision = cls.model_validate_json(path.read_bytes())
-        except ValidationError:
-            raise ReportError(
-                f"{path} is damaged. Delete it, and run the same `worldsweep decide` again"
-            ) from None
-        if decision.format != FORMAT:
-            raise ReportError(
-                f"{path} has format {decision.format}, and this worldsweep reads format {FORMAT}: upgrade it"
-            )
-        return decision
+        return read_stored(cls, study / FILE, "the same `worldsweep decide`")
 
     def standing(self, scores: pd.DataFrame) -> Standing:
         """From a table with a row for each condition, task and seed."""

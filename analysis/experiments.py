@@ -5,12 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from worldsweep.analysis.options import Contrast
-from worldsweep.analysis.results import Chart, ReportError, Results
+from worldsweep.analysis.results import Chart, Results
+from worldsweep.analysis.stored import Stored, read_stored
 
-FILE, FORMAT = "experiment.json", 1
+FILE = "experiment.json"
 
 
 class Declared(BaseModel, frozen=True):
@@ -33,28 +34,14 @@ class Member(NamedTuple):
     variant: str  # the overrides that may tell it from others of that name
 
 
-class Record(BaseModel):
-    format: int = FORMAT
+class Record(Stored, frozen=True):
     design: Design = Design()
     conditions: dict[str, Member] = {}  # by folder, in the order that they were declared
     evaluations: dict[str, str] = {}  # names, by folder
 
     @classmethod
     def read(cls, study: Path) -> "Record | None":
-        if not (path := study / FILE).exists():
-            return None
-        try:
-            experiment = cls.model_validate_json(path.read_bytes())
-        except ValidationError:
-            raise ReportError(
-                f"{path} is damaged. Delete it, and run the experiment's command again"
-            ) from None
-        if experiment.format != FORMAT:
-            raise ReportError(
-                f"{path} has format {experiment.format}, and this worldsweep reads format {FORMAT}: "
-                "upgrade it"
-            )
-        return experiment
+        return read_stored(cls, study / FILE, "the experiment's command")
 
     def applied(self, results: Results) -> Results:
         """With its names, order, baseline, primary comparisons and figures."""

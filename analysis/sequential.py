@@ -9,6 +9,9 @@ from scipy import stats
 
 from worldsweep.analysis.summary import Floats
 
+# Of the level, by the last of several looks. The rest allows for the permutations being a sample.
+SPENT = 0.9
+
 
 @lru_cache(4)
 def _signs(batch: int, looks: int, resamples: int) -> Floats:
@@ -31,12 +34,13 @@ def _signs(batch: int, looks: int, resamples: int) -> Floats:
 def sequential(a: Floats, b: Floats, looks: int, levels: Floats, resamples: int) -> list[tuple[float, float]]:
     """After each batch of `a` and `b` [batches, seeds], of at most `looks`: a p-value, and the statistic.
 
-    At any level, the test spends an equal share at each look, on the most extreme permutations that earlier
+    At any level, the test spends a share at each look, on the most extreme permutations that earlier
     looks left. It rejects when the scores as they fell are among those. p is the least of the ascending
     `levels` from which on all have rejected; so the chance that it ever falls to a level is at most that
     level.
     """
     signs, found = _signs(a.shape[1], looks, resamples), []
+    shares = np.linspace(1 / looks, SPENT, looks)
     spent = np.zeros((len(levels), len(signs)), bool)
     for look in range(1, len(a) + 1):
         scores = np.hstack([a[:look], b[:look]]).ravel()
@@ -46,7 +50,7 @@ def sequential(a: Floats, b: Floats, looks: int, levels: Floats, resamples: int)
         apart = -np.diff(np.abs(differences[order]), prepend=np.inf, append=-np.inf) > 1e-9 * np.ptp(scores)
         first_tied = np.maximum.accumulate(np.arange(len(apart)) * apart)
         for level, own in zip(levels, spent, strict=True):
-            allowed = int(level * look / looks * len(signs) + 1e-6)
+            allowed = int(level * shares[look - 1] * len(signs) + 1e-6)
             left, room = np.flatnonzero(~own[order[:allowed]]), allowed - np.count_nonzero(own)
             own[order[: first_tied[left[room] if room < len(left) else allowed]]] = True
         rejecting = np.logical_and.accumulate(spent[::-1, 0])[::-1]

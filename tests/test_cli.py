@@ -25,7 +25,8 @@ def only(pattern):
 
 
 def test_a_sweep_reports_and_a_second_one_runs_only_what_is_new():
-    sweep = "-m recipe=smoke env.resolution=32 agent.action_repeat=10 eval.every=0 study=größe_2027 augment=none,mirror"
+    sweep = "-m recipe=smoke env.resolution=32 agent.action_repeat=10 eval.every=0"
+    sweep += " study=größe_2027 augment=none,mirror"
     assert cli(f"{sweep} seed=range(2)")[0] == 0
     first = {
         path: path.stat().st_mtime_ns

@@ -52,7 +52,7 @@ class SetAgent(Learner):
         self.explorers = settings.exploration.explorers
         self.scouts = self.explorers if settings.imagined_starts == "scouts" else 0
         self.updates = self.updates_due(context.steps)
-        if self.updates < (settings.model.every if settings.model else 1) or context.steps < self.explorers:
+        if self.updates < (mind.model.settings.every if mind.model else 1) or context.steps < self.explorers:
             raise ValueError(
                 f"steps={context.steps} ends before learning starts, after agent.warm_up={settings.warm_up}"
             )

@@ -36,7 +36,8 @@ def build_networks(settings: SetSettings, spec: EnvSpec) -> Imagination:
     # but would miss the small rewards that a wider range of returns is made of.
     snaps_reward = model.discrete and settings.returns == [0, 1]
     if not spec.cells:
-        model = model.model_copy(update={"discrete": False})  # there are no kinds of cell to snap to
+        # There are no kinds of cell to snap to, and the model must keep up with features that move.
+        model = model.model_copy(update={"discrete": False, "every": model.every_on_frames})
     if model.bottleneck.kind != "none" and model.bottleneck.size > math.prod(shape):
         raise ValueError(
             f"agent.model.bottleneck.size is {model.bottleneck.size}, "

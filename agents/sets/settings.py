@@ -75,6 +75,7 @@ class ModelSettings(BaseModel, frozen=True):
     predict_action: bool
     batch_size: Width | None
     every: Count
+    every_on_frames: Count = 1
     first_share: Annotated[float, Field(ge=0, lt=1)]
     optimiser: OptimiserSettings
 

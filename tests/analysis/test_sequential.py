@@ -36,8 +36,8 @@ def test_of_all_the_ways_that_scores_could_have_fallen_it_rejects_its_share():
     p = np.array([[p for p, _ in sequential(each[:, :3], each[:, 3:], 2, levels, 8000)] for each in dealt])
     assert (p[:, 0] <= 0.1).mean() == 0  # the rarest split is 1 in 10, and half the level may be spent
     assert (p[:, 0] <= 0.3).mean() == 0.1
-    assert 0.085 <= (p[:, 1] <= 0.1).mean() <= 0.105
-    assert 0.28 <= (p[:, 1] <= 0.3).mean() <= 0.305
+    assert 0.08 <= (p[:, 1] <= 0.1).mean() <= 0.1
+    assert 0.25 <= (p[:, 1] <= 0.3).mean() <= 0.3
 
 
 def test_identical_methods_are_seldom_called_different_and_a_large_effect_takes_few_seeds():
