@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from worldsweep.analysis.options import Contrast
 from worldsweep.analysis.results import Chart, Results
@@ -36,8 +36,8 @@ class Member(NamedTuple):
 
 class Record(Stored, frozen=True):
     design: Design = Design()
-    conditions: dict[str, Member] = {}  # by folder, in the order that they were declared
-    evaluations: dict[str, str] = {}  # names, by folder
+    conditions: dict[str, Member] = Field(default={})  # by folder, in the order that they were declared
+    evaluations: dict[str, str] = Field(default={})  # names, by folder
 
     @classmethod
     def read(cls, study: Path) -> "Record | None":
