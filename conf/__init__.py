@@ -5,18 +5,23 @@ from typing import Any
 from omegaconf import OmegaConf
 
 
+def _node(value: Any) -> Any:
+    """`--resolve` cannot put a plain list in an interpolation's place."""
+    return OmegaConf.create(value) if isinstance(value, list) else value
+
+
 def _when(value: Any, expected: Any, then: Any, otherwise: Any) -> Any:
     """${when:value,expected,then,otherwise}. `expected` may be a list of values."""
-    return then if value in (expected if isinstance(expected, list) else [expected]) else otherwise
+    return _node(then if value in (expected if isinstance(expected, list) else [expected]) else otherwise)
 
 
 def _by_recipe(tuned: Any, paper: Any, smoke: Any, *, _root_: Any) -> Any:
-    return {"paper": paper, "smoke": smoke}.get(_root_.recipe, tuned)
+    return _node({"paper": paper, "smoke": smoke}.get(_root_.recipe, tuned))
 
 
 def _by_env(own: Any, gym: Any, *, _root_: Any) -> Any:
     """The second value is for Gymnasium's environments, of which nothing is known beforehand."""
-    return gym if "kwargs" in _root_.env else own
+    return _node(gym if "kwargs" in _root_.env else own)
 
 
 OmegaConf.register_new_resolver("by_env", _by_env, replace=True)

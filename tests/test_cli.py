@@ -9,6 +9,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import torch
+import yaml
 from helpers import LAUNCH, TOYS, background, cli, config, metrics, numbers, parts, states, status, wait_until
 
 from worldsweep.runner import hardware
@@ -50,6 +51,11 @@ def test_a_sweep_reports_and_a_second_one_runs_only_what_is_new():
         assert row.score == pytest.approx(metrics(folder)[-1]["test/train/return"])
         assert status(folder)["state"] == "done"
         assert status(folder)["provenance"][0]["versions"]["torch"] == torch.__version__
+
+
+def test_a_resolved_config_is_shown_with_its_lists():
+    code, output = cli("--cfg job --resolve recipe=paper env.resolution=32")
+    assert (code, yaml.safe_load(output)["agent"]["vision"]["encoder_kernels"]) == (0, [5, 4, 4])
 
 
 def test_failures_are_listed_stop_nothing_and_are_tried_again(tmp_path):

@@ -25,6 +25,7 @@ FIGURES = {
     "pendulum_augment": ["final_scores"],
     "lava_ood": ["ood_difficulty", "learning_curves"],
     "lava_search": ["experiment_1"],
+    "lava_size": ["experiment_2"],
 }
 
 
