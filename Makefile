@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := agents analysis augment conf envs planners runner sweep
 
-.PHONY: setup test test-slurm test-wheel lint demo results
+.PHONY: setup test test-long test-slurm test-wheel lint demo results
 
 setup: .venv/installed
 
@@ -22,11 +22,16 @@ lint: setup
 	cd build/typing && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p worldsweep
 
 test: lint
-	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal -m "not long"
 
 # These tests mostly wait for the scheduler, so they run side by side whatever the cores.
 test-slurm: setup
-	tests/slurm/cluster.sh $(BIN)/pytest tests/slurm --numprocesses 4 --dist worksteal
+	tests/slurm/cluster.sh $(BIN)/pytest tests/slurm --numprocesses 4 --dist worksteal -m "not long"
+
+# What does not fit in CI's ten minutes.
+test-long: setup
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8 -m long
+	tests/slurm/cluster.sh $(BIN)/pytest tests/slurm -m long
 
 test-wheel: setup
 	tests/wheel.sh

@@ -91,6 +91,7 @@ def test_a_diverged_run_says_where_and_stays():
     assert status(only("*/seed0"))["state"] == "diverged"
 
 
+@pytest.mark.long
 def test_killed_in_any_way_a_run_ends_with_the_same_numbers():
     command = (
         "recipe=smoke env.resolution=32 augment=mirror_translate steps=400 agent.updates=200 eval.every=90"

@@ -40,6 +40,7 @@ def write(text=MINE):
     Path("conf/experiment/mine.yaml").write_text(text)
 
 
+@pytest.mark.long
 def test_an_experiment_reuses_runs_evaluates_and_tells_the_report_what_is_primary():
     write()
     assert cli("-m study=earlier agent=oracle recipe=smoke planner.horizon=2 seed=0,1")[0] == 0
@@ -105,8 +106,8 @@ def test_the_papers_experiments_run_and_have_what_they_declare(name):
         )
         small += f" {size} steps=288 eval.tasks=[ood_0.35{',train' * (name == 'lava_ood')}]"
         small += " eval.controls=false agent.value.batch_size=2" * (name != "lava_ood")
-    elif name != "pendulum_oracle":
-        small += " agent.action_repeat=10 agent.batch_size=2"
+    else:
+        small += " agent.action_repeat=10"
     code, output = cli(f"experiment={name} recipe=smoke seed=0 {small}")
     assert code == 0, output
     declared = yaml.safe_load((TESTS.parent / f"conf/experiment/{name}.yaml").read_text())["hydra"]

@@ -74,6 +74,7 @@ def contents(folder):
     }
 
 
+@pytest.mark.long
 def test_a_frozen_run_that_was_taken_over_writes_nothing_when_it_wakes():
     command = f"{SLOW} checkpoint_every=0.2 cluster.lease_seconds=2"
     with background(command, *TOYS) as frozen:

@@ -231,6 +231,7 @@ def test_the_oracle_is_always_optimal_and_random_is_not(tmp_path):
     assert random["test/ood_0.55/optimal_actions"] < 0.6
 
 
+@pytest.mark.long
 def test_ddqn_learns_small_worlds(tmp_path):
     execute(
         "agent=ddqn env.size=4 steps=16000 agent.update_every=16 eval.tasks=[train] eval.episodes=100",
@@ -239,6 +240,7 @@ def test_ddqn_learns_small_worlds(tmp_path):
     assert metrics(tmp_path)[-1]["test/train/success"] >= 0.85
 
 
+@pytest.mark.long
 def test_cp_graph_learns_a_model_that_solves_ood_worlds(tmp_path):
     execute("agent=cp_graph env.size=6 steps=8000 eval.tasks=[ood_0.45] eval.episodes=50", tmp_path)
     assert metrics(tmp_path)[-1]["test/ood_0.45/success"] >= 0.9

@@ -43,6 +43,7 @@ def ours(rows):
     ]
 
 
+@pytest.mark.long
 def test_across_a_kill_and_syncs_every_row_arrives_once_in_its_own_run(server):
     command = f"{SWEEP} checkpoint_every=1 wandb.mode=online wandb.project=pilot wandb.tags=[first]"
     with background(command, *TOYS) as sweep:
