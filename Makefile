@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PACKAGES := agents analysis augment conf envs planners runner sweep
+PACKAGES := agents analysis augment conf envs planners runner store sweep
 
-.PHONY: setup test test-long test-slurm test-wheel lint demo results
+.PHONY: setup test test-long test-slurm test-wheel lint stock demo results
 
 setup: .venv/installed
 
@@ -35,6 +35,11 @@ test-long: setup
 
 test-wheel: setup
 	tests/wheel.sh
+
+# Marks the agents' code as released, which gives it the fast path's shortcuts. Each of them must still
+# equal the plain code that it stands in for.
+stock: setup
+	$(BIN)/python -m worldsweep.runner.stock
 
 results: setup
 	$(BIN)/python docs/results/remake.py

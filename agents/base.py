@@ -15,6 +15,7 @@ from worldsweep.agents.fast.lanes import in_pieces
 from worldsweep.agents.fast.recording import Arguments, Recorded, Result
 from worldsweep.augment.base import Augmentation
 from worldsweep.envs.base import Choices, Environment, EnvSpec, NoSettings, Outcome, Task
+from worldsweep.envs.base import Unsuited as Unsuited
 from worldsweep.planners.base import Planner
 
 Transition = Callable[[Tensor, Tensor], tuple[Tensor, Tensor, Tensor]]
@@ -39,21 +40,26 @@ class Compute:
     fast: bool = True
     bfloat16: bool = False
     threads: int = 1
+    shortcuts: bool = False  # whether kernels and algebra may stand in for layers, and batches be split
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16)
 
     @property
     def fast_cpu(self) -> bool:
-        return self.fast and self.device.type == "cpu"
+        return self.shortcuts and self.device.type == "cpu"
 
     def in_pieces(self, function: Callable[..., Any], count: int, *batch: Any, dim: int = 0) -> list[Any]:
         """See `lanes.in_pieces`. Off a CPU's fast path there is one piece."""
         return in_pieces(function, count if self.fast_cpu else 1, self.threads, *batch, dim=dim)
 
     def recorded(self, function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-        """See `Recorded` for what the function may do."""
+        """The same function, which is played back wherever that gives the same result."""
         return Recorded(function, self.device, self.threads) if self.fast else function
+
+    def recorded_model(self, function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+        """For a planner's many small calls of the agent's own code, which needs no guard if released."""
+        return Recorded(function, self.device, self.threads, not self.shortcuts) if self.fast else function
 
 
 @dataclass(frozen=True)
@@ -68,10 +74,6 @@ class Context:
     truth: Environment | None = None  # only for agents that are privileged or know the dynamics
 
 
-class Unsuited(Exception):
-    """What shows only in training, and the user can put right. The run fails with this message alone."""
-
-
 class Episode(NamedTuple):
     observations: Tensor  # [decisions + 1, ...]
     actions: Tensor  # [decisions, ...]
@@ -82,12 +84,13 @@ def who_can(spec: EnvSpec) -> str:
     """For the message of an agent that cannot use these spaces."""
     discrete = isinstance(spec.actions, Choices)
     able = {
-        "vectors": "agent=planet",
         "frames": "agent=planet, cp, up, wm_cp, ddqn, noset" if discrete else "agent=planet",
         "grids": "agent=cp, up, wm_cp, ddqn, dyna, noset, cp_graph" if discrete else "agent=random",
     }
+    if spec.cells and max(spec.cells) <= 2:
+        able["grids"] = able["grids"].replace("agent=", "agent=planet, ")
     kind = "discrete" if discrete else "continuous"
-    return f"Valid choices for {spec.sight} and {kind} actions: {able[spec.sight]}"
+    return f"Valid choices for {spec.sight} and {kind} actions: {able.get(spec.sight, 'agent=planet')}"
 
 
 class Agent(ABC):
@@ -173,6 +176,10 @@ class Learner(Agent):
         if (spec.actions, spec.cells) != (trained.actions, trained.cells):
             raise ValueError("eval.env changes the actions, or the kinds of cell")
 
+    def adopt(self, untrained: list[Tensor]) -> None:
+        """After the constructor: train those of the parameters that a subclass has added to the model."""
+        return
+
     @abstractmethod
     def updates_due(self, step: int) -> int:
         """How many updates, in all, should have been made once `step` environment steps are taken."""
@@ -199,7 +206,7 @@ class Learner(Agent):
     def experience_bytes(self) -> int:
         """About how large `experience` will grow."""
         spec, steps = self.context.spec, self.context.steps // self.action_repeat
-        return steps * math.prod(spec.observation_shape) * (4 if spec.sight == "vectors" else 1)
+        return steps * math.prod(spec.observation_shape) * spec.dtype.itemsize
 
     def experience(self) -> dict[str, Piece]:
         """The replay, as named pieces in order. A name always means the same content.

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils._pytree import tree_map
 
 MAX_SIDE = 256  # a longer side of a matrix is left unrotated
@@ -21,6 +21,15 @@ class Optimiser(ABC):
         self.sizes = [parameter.numel() for parameter in self.parameters]
         self.states: list[dict[str, Any]] = []  # of tensors, for each parameter
         self.steps = 0
+
+    def extended(self, module: nn.Module, untrained: list[Tensor]) -> "Optimiser":
+        """Before any step: one for the module's parameters that this one holds, and its `untrained` ones."""
+        wanted = {*map(id, self.parameters), *map(id, untrained)}
+        parameters = [each for each in module.parameters() if id(each) in wanted and each.requires_grad]
+        if [*map(id, parameters)] == [*map(id, self.parameters)]:
+            return self
+        module.to(self.parameters[0].device)
+        return type(self)(parameters, self.betas, self.epsilon, self.weight_decay)
 
     def gradient(self, loss: Tensor) -> Tensor:
         return _joined(

@@ -38,6 +38,7 @@ class TrueModel:
             len(state), dtype=torch.promote_types(state.dtype, torch.float32), device=state.device
         )
         ended = torch.zeros_like(total, dtype=torch.bool)
+        state = state.clone()  # which a transition may change in place
         for action in actions.repeat_interleave(self.repeat, dim=0):
             state, reward, ends = self.transition(state, action)
             total += reward.masked_fill(ended, 0)

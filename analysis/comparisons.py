@@ -1,6 +1,7 @@
 """Every pair of conditions: its tests, their correction, and the verdict."""
 
 import warnings
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from itertools import combinations
@@ -10,9 +11,10 @@ import numpy as np
 import pandas as pd
 from statsmodels.stats.multitest import multipletests
 
-from worldsweep.analysis import power, two_sample
+from worldsweep.analysis import cautions, power, two_sample
 from worldsweep.analysis.options import TESTS, Contrast, Testing
 from worldsweep.analysis.results import ReportError, Standing, listing, plain_tasks
+from worldsweep.analysis.selection import Selection
 from worldsweep.analysis.summary import Floats, samples, tidy
 
 MAX_PAIRS = 60_000
@@ -20,6 +22,7 @@ COLUMNS = [
     *("task", "a", "b", "test", "statistic", "p", "p_adjusted", "primary", "decides", "p_verdict", "verdict"),
     *("n_a", "n_b", "difference", "ci_low", "ci_high", "effect_size", "probability_of_improvement"),
     *("seeds_needed", "seeds_to_decide", "detectable_effect", "df", "method", "note"),
+    *("missing_a", "missing_b", "withheld_for"),
 ]
 
 TOO_FEW = "fewer than 2 scores in a condition"
@@ -36,6 +39,7 @@ class Pair(NamedTuple):
     scores_a: Floats
     scores_b: Floats
     primary: bool
+    missing: tuple[int, int] = (0, 0)
 
 
 def compare(
@@ -52,16 +56,21 @@ def compare(
         raise ReportError(f"the margin must be a positive number, not {testing.margin}")
     if strange := [test for test in testing.tests if test not in TESTS]:
         raise ReportError(f"there is no test '{strange[0]}'. Valid choices: {', '.join(TESTS)}")
-    scores = tidy(scores)
+    scores, selection = tidy(scores), Selection.of(scores)
     held = set(zip(scores["task"], scores["condition"], strict=True))
     decided = {
         key: pair for key, pair in (standing.pairs if standing else {}).items() if set(key.samples()) <= held
     }
-    pairs = _pairs(scores, testing.baseline, tuple(decided) if standing else testing.primary)
+    pairs = _pairs(
+        scores, testing.baseline, tuple(decided) if standing else testing.primary, selection.counts()
+    )
     if standing:
         pairs = [pair._replace(primary=number < len(decided)) for number, pair in enumerate(pairs)]
         for number, own in enumerate(decided.values() if standing.looks else ()):
-            pairs[number] = pairs[number]._replace(scores_a=np.sort(own.a), scores_b=np.sort(own.b))
+            a, b = (np.sort(side[~np.isnan(side)]) for side in (own.a, own.b))
+            if len(a) and len(b):
+                missing = len(own.a) - len(a), len(own.b) - len(b)
+                pairs[number] = pairs[number]._replace(scores_a=a, scores_b=b, missing=missing)
     if not pairs:
         return pd.DataFrame(columns=COLUMNS)
 
@@ -78,14 +87,19 @@ def compare(
         table = pd.concat(tested).sort_index(kind="stable").reset_index(names="pair")
         table = table[table["test"].isin([*testing.tests, "equivalence"]) | table["decides"]].copy()
         table["primary"] = table["pair"].map(lambda number: pairs[number].primary)
-        _correct(table, testing)
+        _correct(table, testing, selection.looks)
         _judge(table, testing)
     if standing:
         table = _with_sequential(table, standing, list(decided))
     return table.reindex(columns=COLUMNS).reset_index(drop=True)
 
 
-def _pairs(scores: pd.DataFrame, baseline: str | None, declared: tuple[Contrast, ...]) -> list[Pair]:
+def _pairs(
+    scores: pd.DataFrame,
+    baseline: str | None,
+    declared: tuple[Contrast, ...],
+    missing: Counter[tuple[str, str]],
+) -> list[Pair]:
     conditions = list(scores["condition"].unique())
     if baseline is not None and baseline not in conditions:
         raise ReportError(f"the baseline '{baseline}' is not among the conditions: {listing(conditions)}")
@@ -97,13 +111,14 @@ def _pairs(scores: pd.DataFrame, baseline: str | None, declared: tuple[Contrast,
         tasks.setdefault(task, {})[condition] = values
     pairs, plain = {}, [] if declared else plain_tasks(scores["task"].unique())
     for contrast in declared:
-        if missing := [(task, name) for task, name in contrast.samples() if name not in tasks.get(task, {})]:
-            raise ReportError("a primary comparison needs scores of {1} on {0}".format(*missing[0]))
+        if absent := [(task, name) for task, name in contrast.samples() if name not in tasks.get(task, {})]:
+            raise ReportError("a primary comparison needs scores of {1} on {0}".format(*absent[0]))
         first, second = (tasks[task][name] for task, name in contrast.samples())
         a, b = contrast.names()
-        pairs[frozenset(contrast.samples())] = Pair(contrast.task, a, b, first, second, primary=True)
+        of_a, of_b = (missing[side] for side in contrast.samples())
+        pairs[frozenset(contrast.samples())] = Pair(contrast.task, a, b, first, second, True, (of_a, of_b))
     return [*pairs.values()] + [
-        Pair(task, a, b, values[a], values[b], task in plain)
+        Pair(task, a, b, values[a], values[b], task in plain, (missing[task, a], missing[task, b]))
         for task, values in tasks.items()
         for earlier, later in combinations(values, 2)
         for a, b in [(later, earlier) if later == baseline else (earlier, later)]
@@ -157,7 +172,26 @@ def _test(pairs: list[Pair], numbers: list[int], testing: Testing, resamples: in
         probability_of_improvement=rows["mann_whitney"]["statistic"] / (n * m),
         detectable_effect=power.detectable_effect(n, m, testing.alpha).item() if min(n, m) > 1 else np.nan,
     )
+    higher = np.where(diverged, shared["probability_of_improvement"] - 0.5, difference) > 0
+    shared[["missing_a", "missing_b"]] = [pair.missing for pair in pairs]
+    shared[cautions.LUCK] = cautions.luck(n, m)
+    shared[cautions.COUNTS] = cautions.unequal_counts(a, b, resamples)
+    shared[cautions.MISSING] = [_at_worst(*each) for each in zip(pairs, higher, strict=True)]
+    if testing.margin is not None:
+        shared["p_median"] = cautions.equivalent_in_the_median(a, b, testing.margin)
+        shared["p_mean"] = cautions.equivalent_in_the_mean(a, b, testing.margin)
     return pd.concat(found.assign(**shared).set_axis(numbers) for found in rows.values())
+
+
+def _at_worst(pair: Pair, a_is_higher: bool) -> float:
+    if not any(pair.missing):
+        return 0.0
+    sides, missing = (pair.scores_a, pair.scores_b), pair.missing
+    return (
+        cautions.at_worst(*sides, *missing)
+        if a_is_higher
+        else cautions.at_worst(*sides[::-1], *missing[::-1])
+    )
 
 
 def _with_sequential(table: pd.DataFrame, standing: Standing, contrasts: list[Contrast]) -> pd.DataFrame:
@@ -165,6 +199,7 @@ def _with_sequential(table: pd.DataFrame, standing: Standing, contrasts: list[Co
     primary, own = table["primary"].astype(bool), [standing.pairs[each] for each in contrasts]
     table.loc[primary, "verdict"] = table["pair"].map(dict(enumerate(map(standing.verdict, contrasts))))
     table.loc[primary, ["p_verdict", "seeds_to_decide"]] = np.nan
+    table.loc[primary, "withheld_for"] = ""
     rows = table[primary & table["decides"]].assign(
         test="sequential",
         statistic=[pair.statistic for pair in own],
@@ -179,15 +214,7 @@ def _with_sequential(table: pd.DataFrame, standing: Standing, contrasts: list[Co
     return pd.concat([rows, table]).sort_values("pair", kind="stable")
 
 
-def luck(n: Any, m: Any) -> Any:
-    """How often identical methods, whose seeds succeed or fail on a coin toss, fall wholly apart.
-
-    Welch's test then gives an arbitrarily small p, so no verdict rests on a p below this.
-    """
-    return 2 * 0.5 ** (n + m)
-
-
-def _correct(table: pd.DataFrame, testing: Testing) -> None:
+def _correct(table: pd.DataFrame, testing: Testing, looks: int) -> None:
     def adjusted(p: "pd.Series[float]", families: list[Any]) -> "pd.Series[float]":
         if testing.correction == "none":
             return p
@@ -203,10 +230,17 @@ def _correct(table: pd.DataFrame, testing: Testing) -> None:
     ] = OUT_OF_REACH
 
     # The verdicts are one family, even where different tests decide them.
-    floored = np.maximum(table["p"], luck(table["n_a"], table["n_b"]))
+    floors = table[[cautions.MISSING, cautions.COUNTS, cautions.LUCK]].astype(float)
+    floored = (looks * np.maximum(table["p"], floors.max(axis=1))).clip(upper=1)
     p = table["p"].where(joined & ~table["decides"], pd.Series(floored).where(table["decides"]))
     table["p_verdict"] = adjusted(p, [table["primary"]])
     table["p_verdict"] = table["p_verdict"].where(table["decides"])
+    withheld = (table["p_adjusted"] <= testing.alpha) & (table["p_verdict"] > testing.alpha)
+    cause = floors.idxmax(axis=1).where((floors.max(axis=1) > table["p"]) | (looks == 1), cautions.STOPPING)
+    table["withheld_for"] = cause.where(withheld, "")
+    for claim in table.columns.intersection(["p_median", "p_mean"]):
+        both = (looks * np.maximum(table["p"], table[claim])).clip(upper=1)
+        table[claim] = adjusted(both.where(table["test"] == "equivalence"), [table["primary"]])
     table["family_size"] = (
         1 if testing.correction == "none" else p.groupby(table["primary"]).transform("count")
     )
@@ -215,12 +249,16 @@ def _correct(table: pd.DataFrame, testing: Testing) -> None:
 def _judge(table: pd.DataFrame, testing: Testing) -> None:
     """Give every row its pair's verdict, and the seeds that the pair needs."""
     pairs = table[table["decides"]].set_index("pair")
-    equivalent = table[(table["test"] == "equivalence") & (table["p_adjusted"] <= testing.alpha)]["pair"]
+    tost = table[table["test"] == "equivalence"].set_index("pair")
+    tost = tost.reindex(index=pairs.index, columns=["p_median", "p_mean"])
+    typical = (tost["p_median"] <= testing.alpha) & (pairs["missing_a"] + pairs["missing_b"] == 0)
+    enough = cautions.unseen_share(pairs[["n_a", "n_b"]].min(axis=1), testing.alpha) <= cautions.RARE
+    equivalent = typical & enough & (tost["p_mean"] <= testing.alpha)
     differs = pairs["p_verdict"] <= testing.alpha
     higher = pairs["difference"].fillna(pairs["probability_of_improvement"] - 0.5) > 0
     pairs["verdict"] = np.select(
-        [pairs["p"].isna(), differs & higher, differs, pairs.index.isin(equivalent)],
-        ["untested", "higher", "lower", "equivalent"],
+        [pairs["p"].isna(), differs & higher, differs, equivalent, typical],
+        ["untested", "higher", "lower", "equivalent", "typically equivalent"],
         "undecided",
     )
     pairs["seeds_needed"] = power.seeds_needed(pairs["effect_size"], testing.alpha)
@@ -228,6 +266,8 @@ def _judge(table: pd.DataFrame, testing: Testing) -> None:
         level = testing.alpha / max(int(str(size)), 1)
         past_luck = np.maximum(np.ceil(np.log2(2 / level) / 2), family[["n_a", "n_b"]].min(axis=1) + 1)
         seeds = np.maximum(power.seeds_needed(family["effect_size"], level), past_luck)
-        pairs.loc[family.index, "seeds_to_decide"] = seeds.where(family["verdict"] == "undecided")
+        pairs.loc[family.index, "seeds_to_decide"] = seeds.where(
+            family["verdict"].eq("undecided") & family["withheld_for"].ne(cautions.MISSING)
+        )
     for column in ("verdict", "seeds_needed", "seeds_to_decide"):
         table[column] = table["pair"].map(pairs[column])

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self
 
@@ -11,7 +12,8 @@ from pydantic import BaseModel, Field, model_validator
 
 from worldsweep.analysis.options import Contrast
 from worldsweep.analysis.results import Decided, Standing
-from worldsweep.analysis.sequential import SPENT, sequential
+from worldsweep.analysis.selection import Selection
+from worldsweep.analysis.sequential import SPENT, sequential, whatever_is_missing, with_welch
 from worldsweep.analysis.stored import Stored, read_stored
 from worldsweep.analysis.summary import Floats, tidy
 
@@ -61,6 +63,7 @@ class Decision(Stored, frozen=True):
     metric: str | None = None  # as asked for
     scored: str  # what that came to
     contrasts: Annotated[list[Contrast], Field(min_length=1, max_length=MAX_COMPARISONS)]
+    welch: bool = False  # whether Welch's test must agree. A study keeps the test that it began with
 
     @classmethod
     def read(cls, study: Path) -> "Decision | None":
@@ -68,6 +71,7 @@ class Decision(Stored, frozen=True):
 
     def standing(self, scores: pd.DataFrame) -> Standing:
         """From a table with a row for each condition, task and seed."""
+        failed = {each[:3] for each in Selection.of(scores).missing if each.failed}
         scores, rules = tidy(scores).reset_index(drop=True), self.rules
         values = scores["score"].mask(scores["diverged"], -np.inf)
         by_seed = values.groupby([scores["task"], scores["condition"]])
@@ -75,12 +79,15 @@ class Decision(Stored, frozen=True):
 
         def batches(task: str, condition: str) -> Floats:
             own = tables.get((task, condition), pd.Series()).reindex(rules.seeds(rules.looks))
-            grid = own.to_numpy(float).reshape(rules.looks, -1)
-            return grid[~np.isnan(grid).any(1).cumsum().astype(bool)]
+            awaited = own.isna() & ~own.index.isin([seed for *of, seed in failed if of == [condition, task]])
+            whole = ~awaited.to_numpy().reshape(rules.looks, -1).any(1).cumsum().astype(bool)
+            return own.to_numpy(float).reshape(rules.looks, -1)[whole]
 
-        contrasts = [_renamed(each, tables) for each in self.contrasts]
+        contrasts = [
+            _renamed(each, [*tables, *((task, name) for name, task, _ in failed)]) for each in self.contrasts
+        ]
         sides = [[batches(*side) for side in each.samples()] for each in contrasts]
-        looks, outcomes = judge(rules, [(a, b) for a, b in sides])
+        looks, outcomes = judge(rules, [(a, b) for a, b in sides], self.welch)
         pairs = {
             contrast: Decided(a[: own.looks].ravel(), b[: own.looks].ravel(), *own[1:])
             for contrast, (a, b), own in zip(contrasts, sides, outcomes, strict=True)
@@ -101,16 +108,18 @@ class Outcome(NamedTuple):
     p_adjusted: float = math.nan
 
 
-def judge(rules: Rules, pairs: list[tuple[Floats, Floats]]) -> tuple[int, list[Outcome]]:
+def judge(rules: Rules, pairs: list[tuple[Floats, Floats]], welch: bool = True) -> tuple[int, list[Outcome]]:
     """The looks made so far, and each pair as it was decided or else as it stands.
 
-    A side is [batches, seeds].
+    A side is [batches, seeds], in which a run that failed is NaN.
     Holm's correction needs only that each p is valid, so it holds however the pairs depend on each other.
     """
     count, level = len(pairs), rules.alpha * (1 - 1e-9)  # so that rounding loses no verdict at the very level
     resamples = int(np.clip(20 * count * rules.looks / rules.alpha, FEWEST_RESAMPLES, MOST_RESAMPLES))
     levels = np.union1d(level / np.array([*range(1, min(count, 10)), count]), LEVELS)
-    courses = [sequential(a[: len(b)], b[: len(a)], rules.looks, levels, resamples) for a, b in pairs]
+    test = partial(sequential, looks=rules.looks, levels=levels, resamples=resamples)
+    test = partial(with_welch, test, rules.looks) if welch else test
+    courses = [whatever_is_missing(test, a[: len(b)], b[: len(a)]) for a, b in pairs]
     outcomes, look = [Outcome()] * count, 0
     while undecided := [place for place, each in enumerate(outcomes) if not each.p_adjusted <= rules.alpha]:
         if any(len(courses[place]) <= look for place in undecided):

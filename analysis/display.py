@@ -66,8 +66,11 @@ def summary_table(summary: pd.DataFrame, results: Results, sample_size: str) -> 
         caption += (
             " Diverged runs are last in the median and IQM, and absent from n, the mean and its interval."
         )
+    if rows["missing"].any():
+        caption += " Missing runs failed, are damaged or are unfinished, so these figures may flatter."
     numbers = {
         "n": rows["n"],
+        "Missing": rows["missing"].map(lambda count: str(count or "")),
         "Diverged": rows["diverged"].map(lambda count: str(count or "")),
         "Mean": rows["mean"].map(number),
         "SD": rows["sd"].map(number),
@@ -80,7 +83,30 @@ def summary_table(summary: pd.DataFrame, results: Results, sample_size: str) -> 
     return _table("Scores", caption, text, numbers, len(summary), "summary.csv")
 
 
-def comparison_table(title: str, pairs: pd.DataFrame, results: Results, method: str, alpha: float) -> Table:
+def accuracy_table(results: Results) -> Table | None:
+    measures = results.measures[results.measures["measure"].str.startswith("model/")]
+    if measures.empty:
+        return None
+    spans = measures.groupby(["task", "condition", "measure"], sort=False)["value"].agg(
+        ["mean", "min", "max"]
+    )
+    texts = spans["mean"].map(number)
+    texts += (" (" + spans["min"].map(number) + " to " + spans["max"].map(number) + ")").where(
+        spans["min"] < spans["max"], ""
+    )
+    wide = texts.unstack("measure", fill_value="", sort=False)
+    rows = wide.head(MOST_ROWS).reset_index()
+    return _table(
+        "Model accuracy",
+        "Measured in each run's test: the mean over seeds, and their range.",
+        _task(rows, results) | {"Condition": rows["condition"].map(results.label)},
+        {str(name).removeprefix("model/").replace("_", " ").capitalize(): rows[name] for name in wide},
+        len(wide),
+        "measures.csv",
+    )
+
+
+def comparison_table(title: str, pairs: pd.DataFrame, results: Results, method: str) -> Table:
     """`pairs` holds the deciding row of each pair."""
     rows = pairs.head(MOST_ROWS)
     marked = rows["verdict"].isin(["higher", "lower"])
@@ -93,12 +119,13 @@ def comparison_table(title: str, pairs: pd.DataFrame, results: Results, method: 
         "Adjusted p": rows["p_adjusted"].map(probability),
     }
     verdict = rows["verdict"] + marked.map({True: " *", False: ""})
-    lucky = ~marked & (rows["p_adjusted"] <= alpha)
+    lucky = rows["withheld_for"] != ""
     verdict += lucky.map({True: " †", False: ""})
     verdict += (" (" + rows["test"] + ")").where(~rows["test"].isin(["welch", "sequential"]), "")
     caption = f"{method} A star marks a significant difference. Intervals are not corrected."
     if lucky.any():
-        caption += " A dagger marks a small p that so few scores, in so many comparisons, can give by luck."
+        causes = " or ".join(rows["withheld_for"][lucky].unique())
+        caption += f" A dagger marks a small p that cannot be trusted, because of {causes}."
     return _table(
         title,
         caption,

@@ -60,7 +60,16 @@ class Record(Stored, frozen=True):
         }
         scores = results.scores.sort_values("condition", key=lambda names: names.map(order), kind="stable")
         scores = scores.assign(task=scores["task"].map(self._task_name))
-        results = replace(results, scores=scores, labels=results.labels | labels, charts=self.design.figures)
+        missing = [each._replace(task=self._task_name(each.task)) for each in results.missing]
+        measures = results.measures.assign(task=results.measures["task"].map(self._task_name))
+        results = replace(
+            results,
+            scores=scores,
+            missing=missing,
+            measures=measures,
+            labels=results.labels | labels,
+            charts=self.design.figures,
+        )
 
         held, contrasts, notes = set(zip(scores["task"], scores["condition"], strict=True)), [], []
         for declared in self.design.primary:

@@ -208,7 +208,9 @@ class _Artist:
             rows = pairs[pairs["task"] == task]
             a, b = rows["a"].map(place).to_numpy(), rows["b"].map(place).to_numpy()
             cells = np.full((count, count), np.nan)
-            cells[a, b] = rows["verdict"].map({"lower": 0, "undecided": 1, "higher": 2, "equivalent": 3})
+            cells[a, b] = rows["verdict"].map(
+                {"lower": 0, "undecided": 1, "higher": 2, "equivalent": 3, "typically equivalent": 3}
+            )
             cells[b, a] = np.where(cells[a, b] == 3, 3, 2 - cells[a, b])
             edges = np.arange(count + 1) - 0.5
             axes.pcolormesh(
@@ -223,7 +225,8 @@ class _Artist:
             axes.spines[:].set_visible(False)
         caption = (
             "Each row against each column: significantly higher (triangle up, blue), significantly lower "
-            "(triangle down, orange), equivalent (dot), undecided (grey) or not tested (blank)."
+            "(triangle down, orange), equivalent or typically so (dot), "
+            "undecided (grey) or not tested (blank)."
         )
         return "pairwise", caption, figure
 

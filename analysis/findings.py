@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from worldsweep.analysis import cautions
 from worldsweep.analysis.options import Testing, Unit
 from worldsweep.analysis.results import Results
 
@@ -19,6 +20,12 @@ STOPPED = (
     "Seeds were added until each pair was decided. The verdicts allow for that. The intervals and the "
     "other tests do not, and a difference that stopped a study early tends to be overstated."
 )
+WITHHELD = {
+    cautions.LUCK: "So few {unit}s can still fall this far apart by luck.",
+    cautions.COUNTS: "With such unequal counts of {unit}s, that p is too small.",
+    cautions.MISSING: "The runs that have no score could overturn that.",
+    cautions.STOPPING: "That p does not allow for the seeds having been added until the study was decided.",
+}
 CORRECTIONS = {"holm": "Holm's correction", "bonferroni": "Bonferroni's correction", "none": "no correction"}
 
 
@@ -47,6 +54,7 @@ def findings(
     for heading, verdicts in [
         ("Differences that hold", ["higher", "lower"]),
         (f"Equivalent to within {testing.margin}", ["equivalent"]),
+        (f"Typical runs are equivalent to within {testing.margin}", ["typically equivalent"]),
         ("Undecided, which does not mean the same", ["undecided"]),
         ("Could not be tested", ["untested"]),
     ]:
@@ -97,16 +105,25 @@ def _sentence(row: Any, results: Results, testing: Testing, unit: Unit) -> str:
         return (
             f"{b} {verb} {a}, with diverged runs last: one of its runs beats one of the other's "
             f"{1 - row.probability_of_improvement:.0%} of the time ({p})."
+            + (" " + WITHHELD[row.withheld_for].format(unit=unit) if row.withheld_for else "")
         )
     sign = {"higher": 1, "lower": -1}.get(row.verdict, 1 if row.difference > 0 else -1)
     low, high = sorted([sign * row.ci_low, sign * row.ci_high])
     interval = "" if np.isnan(low) else f"95% interval {number(low)} to {number(high)}; "
     size = f"{number(sign * row.difference)} {'lower' if sign > 0 else 'higher'} than {a} ({interval}{p})."
+    if row.verdict.endswith("equivalent"):
+        unseen = cautions.unseen_share(min(row.n_a, row.n_b), testing.alpha)
+        return (
+            f"{b} scores {size} So many {unit}s cannot rule out a failure that strikes up to {unseen:.0%} of "
+            "runs" + (", so the means may still differ." if row.verdict != "equivalent" else ".")
+        )
     if row.verdict != "undecided":
         return f"{b} scores {size}"
     text = f"{b} scored {size}"
-    if row.p_adjusted <= testing.alpha:
-        text += f" So few {unit}s can still fall this far apart by luck."
+    if row.withheld_for:
+        text += " " + WITHHELD[row.withheld_for].format(unit=unit)
+    elif row.missing_a or row.missing_b:
+        text += f" That leaves out {row.missing_a + row.missing_b} run(s) with no score."
     if np.isnan(row.seeds_to_decide):
         return text
     if row.seeds_to_decide > 1000:

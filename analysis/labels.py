@@ -2,10 +2,12 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from worldsweep.analysis.results import natural
 from worldsweep.analysis.run_folders import StoredRun
+from worldsweep.store.settings import differing, same
 
 GROUPS = ("agent.name", "env.name", "augment.name", "recipe")
 
@@ -17,11 +19,6 @@ class Condition:
     runs: list[StoredRun] = field(default_factory=list)
 
 
-def differing(one: dict[str, Any], other: dict[str, Any]) -> list[str]:
-    """A key that only one has, because a later release added it, is no difference."""
-    return [key for key in one if key in other and one[key] != other[key]]
-
-
 def group_runs(runs: list[StoredRun]) -> list[Condition]:
     """By their settings, so that runs which differ are never pooled, whatever their folders are called."""
     conditions: list[Condition] = []
@@ -30,14 +27,72 @@ def group_runs(runs: list[StoredRun]) -> list[Condition]:
         folder, settings = run.path.parent.name, run.settings()
         namesakes = named.setdefault(folder, [])
         match = next((known for known in namesakes if not differing(known.settings, settings)), None)
-        match = match or next((known for known in conditions if known.settings == settings), None)
+        match = match or next((known for known in conditions if same(known.settings, settings)), None)
         if match is None:
             match = Condition(f"{folder} ({len(namesakes) + 1})" if namesakes else folder, settings)
             conditions.append(match)
             namesakes.append(match)
         match.settings = settings | match.settings
         match.runs.append(run)
-    return conditions
+    return [version for condition in conditions for version in _versions(condition)]
+
+
+def _versions(condition: Condition) -> list[Condition]:
+    """Runs with the same settings can still differ: in their code, or in how one seed came out."""
+    folders: dict[Path, list[StoredRun]] = {}
+    for run in sorted(condition.runs, key=lambda run: not run.finished):
+        folders.setdefault(run.path.parent, []).append(run)
+    versions: list[Version] = []
+    for part in (part for runs in folders.values() for part in _within_folder(runs)):
+        if alike := next((each for each in versions if each.agrees_with(part)), None):
+            alike.add(*part.runs)
+        else:
+            versions.append(part)
+    if len(versions) == 1:
+        return [condition]
+    studies = [each.runs[0].path.parent.parent.name for each in versions]
+    found = []
+    for number, (study, version) in enumerate(zip(studies, versions, strict=True)):
+        tag = study if studies.count(study) == 1 else f"{study}#{number + 1}"
+        name = f"{condition.name} ({tag})" if number else condition.name
+        found.append(Condition(name, condition.settings | {"study": tag}, version.runs))
+    return found
+
+
+def _within_folder(runs: list[StoredRun]) -> list["Version"]:
+    """`code=accept` says that they belong together. A run with no score is counted against the first."""
+    accepted, parts = any(run.config.get("code") == "accept" for run in runs), list[Version]()
+    for run in runs:
+        own = Version(run)
+        if alike := next(
+            (each for each in parts if accepted or not run.finished or each.agrees_with(own)), None
+        ):
+            alike.add(run)
+        else:
+            parts.append(own)
+    return parts
+
+
+class Version:
+    def __init__(self, run: StoredRun) -> None:
+        self.runs: list[StoredRun] = []
+        self.seeds: dict[int, StoredRun] = {}
+        self.digests: dict[str, set[str]] = {}
+        self.add(run)
+
+    def add(self, *runs: StoredRun) -> None:
+        self.runs += runs
+        for run in filter(lambda run: run.finished, runs):
+            self.seeds.setdefault(run.config["seed"], run)
+            for name, digest in (item for code in run.code for item in code.items()):
+                self.digests.setdefault(name, set()).add(digest)
+
+    def agrees_with(self, other: "Version") -> bool:
+        return all(self.digests.get(name, own) == own for name, own in other.digests.items()) and all(
+            self.seeds[seed].outcome() == run.outcome()
+            for seed, run in other.seeds.items()
+            if seed in self.seeds
+        )
 
 
 def label_conditions(conditions: list[Condition]) -> dict[str, str]:

@@ -14,7 +14,9 @@ from worldsweep.analysis.foreign.files import SUFFIXES, read_files
 from worldsweep.analysis.options import Reading
 from worldsweep.analysis.output import MANIFEST
 from worldsweep.analysis.results import RUN, ReportError, Results, listing, natural
+from worldsweep.analysis.selection import Selection, still_missing
 from worldsweep.analysis.studies import read_studies
+from worldsweep.store.runs import is_run
 
 MAX_SOURCES, MAX_CONDITIONS, MAX_TASKS = 20_000, 200, 200
 SET_ASIDE = "_superseded"
@@ -41,13 +43,17 @@ def read(paths: Iterable[str | Path], reading: Reading | None = None, *, decided
     if passed_over:
         results.notes.append(f"Files inside a study are read only when named, so not {listing(passed_over)}.")
     results = experiment.applied(results) if experiment else results
-    if decision and set(decision.scored.split(" or ")) <= set(results.metric.split(" or ")):
+    follows = decision and set(decision.scored.split(" or ")) <= set(results.metric.split(" or "))
+    looks = max((each.rules.looks for each in decisions.values()), default=1)
+    missing = still_missing(results.missing, results.scores) if reading.unit == "seed" else ()
+    Selection(missing, looks).mark(results.scores)
+    if decision and follows:
         results.standing = decision.standing(results.scores)
-    elif decisions:
+    elif looks > 1:
         results.notes.append(
             f"Seeds were added to {listing(study.name for study in decisions)} until it was decided, which "
-            "makes these tests too ready to find a difference. Only a report on that study alone, by its "
-            "own scores, allows for it."
+            f"makes fixed-sample tests too ready to find a difference. So each verdict here needs a p "
+            f"that is {looks} times as small. A report on it alone, by its own scores, has more power."
         )
     results.notes = list(dict.fromkeys(results.notes))
 
@@ -57,6 +63,7 @@ def read(paths: Iterable[str | Path], reading: Reading | None = None, *, decided
     if reading.tasks:
         results.scores = results.scores[results.scores["task"].isin(reading.tasks)]
         results.curves = results.curves[results.curves["task"].isin(reading.tasks)]
+        results.measures = results.measures[results.measures["task"].isin(reading.tasks)]
         results.primary = tuple(
             each for each in results.primary if dict(each.samples()).keys() <= set(reading.tasks)
         )
@@ -95,9 +102,9 @@ def _search(top: Path) -> tuple[list[Path], list[Path]]:
     runs, files, seen = [], [], set()
     for folder, subfolders, names in os.walk(top, followlinks=True):
         here = Path(folder)
-        is_run = re.fullmatch(r"seed\d+", here.resolve().name) and "status.json" in names
-        if here.resolve() in seen or is_run or (MANIFEST in names and here != top):
-            runs += [here] if is_run else []
+        a_run = "status.json" in names and is_run(here.resolve())
+        if here.resolve() in seen or a_run or (MANIFEST in names and here != top):
+            runs += [here] if a_run else []
             subfolders.clear()
             continue
         seen.add(here.resolve())
@@ -121,6 +128,9 @@ def _joined(ours: Results, theirs: Results) -> Results:
     if len(tasks) == 1:
         for table in (theirs.scores, theirs.curves):
             table["task"] = table["task"].replace("default", tasks[0])
+        theirs.missing = [
+            each._replace(task=tasks[0]) if each.task == "default" else each for each in theirs.missing
+        ]
     if shared := set(ours.scores["condition"]) & set(theirs.scores["condition"]):
         raise ReportError(f"'{min(shared)}' is a condition both of the runs and of the files: give only one")
     same_axis = ours.x_label == theirs.x_label and not theirs.curves.empty
@@ -136,6 +146,8 @@ def _joined(ours: Results, theirs: Results) -> Results:
             *theirs.notes,
             "Budgets and episodes are not checked between the runs and the other files.",
         ],
+        missing=ours.missing + theirs.missing,
+        measures=ours.measures,
     )
 
 

@@ -57,22 +57,19 @@ def write_report(
 
     caption = method(results, comparisons, testing, unit)
     main_tables = [display.summary_table(summary, results, sample_size(results, unit))]
+    main_tables += filter(None, [display.accuracy_table(results)])
     more_tables = []
     if not aggregates.empty:
         main_tables.append(display.aggregate_table(aggregates, results, pooling))
     if primary.any():
-        main_tables.append(
-            display.comparison_table("Comparisons", pairs[primary], results, caption, testing.alpha)
-        )
+        main_tables.append(display.comparison_table("Comparisons", pairs[primary], results, caption))
         more_tables.append(display.evidence_table(comparisons, results, unit))
     if not primary.all():
         others = "pairs that were not declared" if testing.primary or standing else "tasks with a suffix"
         tests = "Fixed-sample tests" if standing else "The same tests"
         caption = f"{tests} on the {others}, corrected among themselves. They are leads, not findings."
         more_tables.append(
-            display.comparison_table(
-                "Exploratory comparisons", pairs[~primary], results, caption, testing.alpha
-            )
+            display.comparison_table("Exploratory comparisons", pairs[~primary], results, caption)
         )
     report = Report(summary, comparisons, findings(results, comparisons, testing, unit), main_tables)
 
@@ -85,10 +82,16 @@ def write_report(
     }
     files = {name: documents.render(name, **content) for name in ("index.html", "report.md", "tables.tex")}
     files["scores.csv"] = documents.csv(results.scores)
-    files["summary.csv"] = documents.csv(summary.assign(label=summary["condition"].map(results.label)))
+    files["summary.csv"] = documents.csv(
+        summary.assign(label=summary["condition"].map(results.label))[
+            [*summary.columns[:-1], "label", "missing"]
+        ]
+    )
     files["comparisons.csv"] = documents.csv(comparisons)
     if not results.curves.empty:
         files["curves.csv"] = documents.csv(results.curves.rename(columns={"x": results.x_label}))
+    if not results.measures.empty:
+        files["measures.csv"] = documents.csv(results.measures)
     if not aggregates.empty:
         files["aggregate.csv"] = documents.csv(aggregates)
     for picture in pictures:

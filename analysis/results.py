@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from worldsweep.analysis.options import Contrast
+from worldsweep.analysis.selection import Missing
 
 RUN = ["condition", "task", "seed"]
 
@@ -28,7 +29,10 @@ class Chart(BaseModel, frozen=True):
 
 
 class Decided(NamedTuple):
-    """A pair of a sequential study, with the scores that it was decided on, or else all so far."""
+    """A pair of a sequential study, with the scores that it was decided on, or else all so far.
+
+    A run that failed is NaN.
+    """
 
     a: NDArray[np.float64]
     b: NDArray[np.float64]
@@ -81,6 +85,10 @@ class Results:
     """These three are an experiment's, and hold unless a report is told otherwise."""
     standing: Standing | None = None
     """If `worldsweep decide` chose the seeds. Its pairs are then the primary comparisons."""
+    missing: list[Missing] = field(default_factory=list)
+    """The runs that were left out, by task. `scores` carries them in its `attrs`, for `compare`."""
+    measures: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=[*RUN, "measure", "value"]))
+    """What else was measured in each run's test, such as its model's accuracy."""
 
     def label(self, condition: str) -> str:
         name, slash, way = condition.partition("/")

@@ -1,8 +1,10 @@
 """Reading worldsweep's own run folders."""
 
+import io
 import json
-from collections.abc import Iterator, Mapping
+import math
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +14,24 @@ import yaml
 
 from worldsweep.analysis.options import Reading
 from worldsweep.analysis.results import ReportError, listing
+from worldsweep.store.migrations import migrated
+from worldsweep.store.secrets import masked
+from worldsweep.store.settings import condition_of
 
 FORMAT = 1
-NOT_CONDITION = frozenset(
-    {"seed", "study", "root", "device", "cluster", "wandb", "eval", "code", "log_every", "checkpoint_every"}
-)
+TAIL = 1 << 16  # bytes of metrics.jsonl, which hold its last row
 EPISODE_METRICS = ("return", "success", "length")
 EPISODE_KEYS = ["split", "task", "step", "update", "episode"]
 
 
+class Damaged(ReportError):
+    pass
+
+
 @dataclass
 class StoredRun:
+    """Or one of a run's later evaluations."""
+
     path: Path
     config: dict[str, Any]
     status: dict[str, Any]
@@ -43,42 +52,100 @@ class StoredRun:
             int(config["seed"]), dict(config["eval"]), dict(config["env"])
         except (ValueError, KeyError, TypeError, RecursionError, yaml.YAMLError, FileNotFoundError):
             raise _damaged(file) from None
-        return cls(path, config, status)
+        return cls(path, migrated(config), status)
 
     @property
     def name(self) -> str:
-        return f"{self.path.parent.name}/{self.path.name}"
+        return "/".join(self.path.parts[-4 if self.path.parent.name == "evaluations" else -2 :])
 
     @property
     def state(self) -> str:
         return self.status["state"]
 
+    @property
+    def finished(self) -> bool:
+        return self.state in ("done", "diverged")
+
+    @cached_property
+    def evaluations(self) -> list["StoredRun"]:
+        return [StoredRun.read(file.parent) for file in sorted(self.path.glob("evaluations/*/status.json"))]
+
+    @cached_property
+    def code(self) -> list[dict[str, str]]:
+        """Each version that it ran with: the digests of its modules, packages and files."""
+        return [
+            code["modules"]
+            | {
+                f"the {kind} {name}": digest
+                for kind in ("package", "file")
+                for name, digest in code.get(f"{kind}s", {}).items()
+            }
+            for code in self.status.get("code", [])
+        ]
+
+    @cached_property
+    def tested(self) -> dict[str, float]:
+        """The means that its test logged, by task and then measure, as in `train/return`."""
+        try:
+            with (path := self.path / "metrics.jsonl").open("rb") as file:
+                file.seek(max(0, path.stat().st_size - TAIL))
+                last = dict(json.loads(file.read().splitlines()[-1]))
+        except (FileNotFoundError, IndexError, ValueError, TypeError):
+            return {}
+        return {key.removeprefix("test/"): value for key, value in last.items() if key.startswith("test/")}
+
+    def outcome(self) -> object:
+        """Equal for two copies of one run."""
+        file = self.path / "episodes.csv"
+        rows = file.read_bytes().splitlines() if self.state == "done" and file.exists() else []
+        return self.state, [row for row in rows if b",test," in row]
+
     def settings(self) -> dict[str, Any]:
         """What makes its scores measure what they do, by dotted key."""
-        values = {key: value for key, value in self.config.items() if key not in NOT_CONDITION}
-        scoring = {key: str(self.config["eval"].get(key) or "{}") for key in ("planner", "env")}
-        return dict(_flatten(values | {"eval": scoring}))
+        scoring = {
+            f"eval.{key}": str(masked(self.config["eval"].get(key) or {})) for key in ("planner", "env")
+        }
+        return condition_of(self.config) | scoring
 
     def episodes(self, reading: Reading) -> tuple[pd.DataFrame, str]:
         """Rows of EPISODE_KEYS and score, and the name of the metric."""
         if reading.metric not in (None, *EPISODE_METRICS):
             return self._logged(str(reading.metric)), str(reading.metric)
-        files = {"": self.path / "episodes.csv"}
-        files |= {
-            f"/{file.parent.name}": file for file in sorted(self.path.glob("evaluations/*/episodes.csv"))
-        }
-        tables, metric = [], reading.metric
-        for suffix, file in files.items():
-            try:
-                table = pd.read_csv(file, dtype={"task": str, "split": str})
-                metric = metric or ("success" if table["success"].notna().any() else "return")
-                table = table[EPISODE_KEYS].assign(score=table[metric].astype(float))
-            except (ValueError, KeyError, FileNotFoundError):
-                raise _damaged(file) from None
-            if (bad := ~np.isfinite(table["score"])).any():
-                raise ReportError(f"{file}, row {bad.argmax() + 2}: the {metric} is not a finite number")
-            tables.append(table.assign(task=table["task"] + suffix) if suffix else table)
-        return pd.concat(tables), str(metric)
+        file = self.path / "episodes.csv"
+        try:
+            if not (content := file.read_bytes()).endswith((b"\n", b"\r")):
+                raise _damaged(file)
+            table = pd.read_csv(io.BytesIO(content), dtype={"task": str, "split": str})
+            metric = reading.metric or ("success" if table["success"].notna().any() else "return")
+            if metric == "success" and len(table) and table[metric].isna().all():
+                raise ReportError(f"{self.name} has no success, only a return. Valid choices: return, length")
+            table = table[EPISODE_KEYS].assign(score=table[metric].astype(float))
+        except (ValueError, KeyError, FileNotFoundError):
+            raise _damaged(file) from None
+        if (bad := ~np.isfinite(table["score"])).any():
+            raise _damaged(f"{file}, row {bad.argmax() + 2}: the {metric} is not a finite number, so it")
+        if self.state == "done":
+            self._check_test(table, metric, file)
+        return table, metric
+
+    def _check_test(self, table: pd.DataFrame, metric: str, file: Path) -> None:
+        """Against its settings, and against the means that it logged apart from this file."""
+        tasks: dict[str, dict[int, float]] = {key[:-7]: {} for key in self.tested if key.endswith("/return")}
+        test, expected = table[table["split"] == "test"], self.config["eval"].get("episodes", 1)
+        for task, episode, score in zip(
+            *(test[key].tolist() for key in ("task", "episode", "score")), strict=True
+        ):
+            tasks.setdefault(task, {})[episode] = score
+        if (
+            not tasks
+            or len(test) != expected * len(tasks)
+            or any(len(each) != expected for each in tasks.values())
+        ):
+            raise _damaged(f"{file} does not hold its {expected} test episodes, once each, so it")
+        for task, scores in tasks.items():
+            mean = math.fsum(scores.values()) / expected
+            if not math.isclose(mean, self.tested.get(f"{task}/{metric}", mean), rel_tol=1e-6, abs_tol=1e-9):
+                raise _damaged(f"{file} disagrees with metrics.jsonl on {task}, so it")
 
     def _logged(self, metric: str) -> pd.DataFrame:
         """A key of metrics.jsonl, as if it were evaluated: its last value is the score."""
@@ -95,13 +162,8 @@ class StoredRun:
         return pd.concat([table.assign(split="validation"), table.tail(1).assign(split="test")])
 
 
-def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in values.items():
-        if isinstance(value, Mapping) and not str(key).endswith("kwargs"):
-            yield from _flatten(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
-
-
-def _damaged(file: Path) -> ReportError:
-    return ReportError(f"{file} is damaged or missing. Restore it, or move its run out of the study")
+def _damaged(what: Path | str) -> Damaged:
+    return Damaged(
+        f"{what} is damaged or missing. Restore it, or move its folder out of the study and repeat the "
+        "command that made it"
+    )

@@ -11,6 +11,7 @@ from scipy import stats
 
 from worldsweep.analysis.options import Normalise
 from worldsweep.analysis.results import RUN, ReportError, plain_tasks
+from worldsweep.analysis.selection import Selection
 
 Floats = NDArray[np.float64]
 
@@ -67,9 +68,12 @@ def summarise(scores: pd.DataFrame, curves: pd.DataFrame | None = None) -> pd.Da
     half = half_width(table["sd"], table["n"])
     table.insert(6, "ci_low", table["mean"] - half)
     table.insert(7, "ci_high", table["mean"] + half)
+    counts = Selection.of(scores).counts()
+    missing = [counts[key] for key in zip(table["task"], table["condition"], strict=True)]
     if curves is None or curves.empty:
-        return table.assign(auc=np.nan)
-    return table.join(_areas(curves).groupby(["condition", "task"]).mean(), on=["condition", "task"])
+        return table.assign(auc=np.nan, missing=missing)
+    areas = _areas(curves).groupby(["condition", "task"]).mean()
+    return table.join(areas, on=["condition", "task"]).assign(missing=missing)
 
 
 def _areas(curves: pd.DataFrame) -> "pd.Series[float]":

@@ -26,4 +26,5 @@ def _by_env(own: Any, gym: Any, *, _root_: Any) -> Any:
 
 OmegaConf.register_new_resolver("by_env", _by_env, replace=True)
 OmegaConf.register_new_resolver("by_recipe", _by_recipe, replace=True)
+OmegaConf.register_new_resolver("secret", lambda variable: f"${{oc.env:{variable}}}", replace=True)
 OmegaConf.register_new_resolver("when", _when, replace=True)

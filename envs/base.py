@@ -1,5 +1,6 @@
 """What the training loop, agents and augmentations may assume of an environment."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -9,6 +10,14 @@ import numpy as np
 import torch
 from pydantic import BaseModel
 from torch import Tensor
+
+
+class Unsuited(Exception):
+    """What shows only in a run, and the user can put right. The run fails with this message alone."""
+
+
+class Diverged(Exception):
+    """One of the agent's numbers is no longer finite."""
 
 
 class NoSettings(BaseModel, frozen=True):
@@ -74,7 +83,8 @@ class Choices:
 class EnvSpec:
     """All that a learning agent is told about its environment.
 
-    An observation is a frame, uint8 [3, side, side]; a vector, float32 [size]; or a grid, if it has `cells`.
+    An observation is a frame, uint8 [3, side, side]; a stack of frames, with more channels; a vector,
+    float32 [size]; a grid, if it has `cells`; or the bytes of a frame and a vector, if it has `beside`.
     """
 
     observation_shape: tuple[int, ...]
@@ -84,15 +94,34 @@ class EnvSpec:
     translatable: bool = False  # whether moving the whole picture leaves its meaning alone
     cells: tuple[int, ...] = ()  # for a grid of symbols [width, height, channels]: each channel's values
     terminates: bool = True  # whether an episode can end before the horizon
+    beside: tuple[tuple[int, ...], int] | None = None  # the frame's shape, and the vector's size
 
     def check_frames(self) -> None:
         shape = self.observation_shape
-        if self.sight == "frames" and shape != (3, shape[-1], shape[-1]):
+        if self.sight in ("frames", "stacks") and shape != (shape[0], shape[-1], shape[-1]):
             raise ValueError(f"frames must be [3, side, side], and these are {[*shape]}")
 
     @property
-    def sight(self) -> Literal["frames", "vectors", "grids"]:
-        return "grids" if self.cells else "vectors" if len(self.observation_shape) == 1 else "frames"
+    def sight(self) -> Literal["frames", "stacks", "vectors", "grids", "frames and vectors"]:
+        if self.cells or self.beside:
+            return "grids" if self.cells else "frames and vectors"
+        if len(self.observation_shape) == 1:
+            return "vectors"
+        return "frames" if self.observation_shape[0] == 3 else "stacks"
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """Of an observation."""
+        return torch.float32 if self.sight == "vectors" else torch.uint8
+
+    def split(self, observations: Tensor) -> tuple[Tensor, Tensor]:
+        """The frames and the vectors of observations that have both."""
+        assert self.beside
+        shape, size = self.beside
+        frames, vectors = observations.split([math.prod(shape), 4 * size], -1)
+        return frames.unflatten(-1, shape), vectors.clone(memory_format=torch.contiguous_format).view(
+            torch.float32
+        )
 
 
 class Task(NamedTuple):
@@ -124,6 +153,7 @@ class Environment(ABC):
     Settings: ClassVar[type[BaseModel]] = NoSettings
     spec: EnvSpec
     seconds_per_step = 0.05  # for playing an episode back
+    resumable = True  # false in an evaluation, where `state_dict` is never called
 
     def __init__(self, settings: Any, rows: int, stream: tuple[int, int], device: torch.device) -> None:
         self.settings, self.rows, self.stream, self.device = settings, rows, stream, device
@@ -178,6 +208,36 @@ class Environment(ABC):
         """Which ended episodes reached their goal: [rows]. None if there is no goal, only a return."""
         return None
 
+    def cut_short(self) -> Tensor | None:
+        """Which ended episodes met a limit that is not the task's: [rows]. None if there is no such limit."""
+        return None
+
+    def check_seeding(self) -> None:
+        """Before a sweep. Raise Unsuited if episodes would not start as their stream says."""
+        return
+
+    def checked_observe(self) -> Tensor:
+        """What the runner calls: a copy, which later steps cannot change."""
+        seen = self.observe().clone()
+        if seen.is_floating_point() and not seen.isfinite().all():
+            row, *place = (~seen.isfinite()).nonzero()[0].tolist()
+            raise Unsuited(
+                f"the environment's observation holds {seen[row, *place].item()} at {place}, "
+                f"in step {self.age[row].item()} of an episode"
+            )
+        return seen
+
+    def checked_step(self, action: Tensor, repeat: int = 1, active: Tensor | None = None) -> Outcome:
+        """What the runner calls. It tells the agent's faults from the environment's, and shares no memory."""
+        if action.is_floating_point() and not action.isfinite().all():
+            if not action[slice(None) if active is None else active.to(action.device)].isfinite().all():
+                raise Diverged("an action became nan")
+            action = action.nan_to_num(0, 0, 0)
+        outcome = Outcome(*map(torch.clone, self.step(action.clone(), repeat, active)))
+        if not math.isfinite(total := outcome.reward.sum().item()):
+            raise Unsuited(f"the environment gave a reward of {total}")
+        return outcome
+
     def reset(self, which: Tensor | None = None) -> None:
         """Start the next episodes of the stream in the rows marked in `which`, or in all."""
         rows = torch.arange(self.rows, device=self.device) if which is None else which.nonzero()[:, 0]
@@ -194,7 +254,10 @@ class Environment(ABC):
         total = torch.zeros(self.rows, dtype=torch.float64, device=self.device)
         age_before = self.age
         for _ in range(repeat):
-            state, reward, ends = self.transition(self.state, action)
+            state, reward, ends = self.transition(self.state.clone(), action.clone())  # it may change both
+            if reward.shape != total.shape or ends.shape != total.shape:
+                shapes = f"{[*reward.shape]} and {[*ends.shape]}"
+                raise Unsuited(f"transition must give rewards and endings of shape [rows], and gave {shapes}")
             self.state = torch.where(moving.view(-1, *[1] * (state.ndim - 1)), state, self.state)
             self.age = self.age + moving
             total += torch.where(moving, reward, 0)

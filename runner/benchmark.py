@@ -101,7 +101,7 @@ def _training(training: Training, seconds: float) -> tuple[float, float]:
 
 def _decision(parts: Parts, seconds: float) -> float:
     """The first of an episode, since an agent may remember what it chose before."""
-    agent, trial = parts.agent, parts.trials[0]
+    agent = (trial := parts.trials[0]).agent
     device = agent.context.compute.device
     env: Environment = trial.env.build(1, (Stream.VALIDATION, 0), device)
     policy, active = agent.policy(1, trial.planner), torch.ones(1, dtype=torch.bool, device=device)

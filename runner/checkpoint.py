@@ -3,13 +3,17 @@
 import io
 import logging
 import pickle
+import re
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 import torch
+from torch import Tensor
 
 from worldsweep.agents.base import Piece
 from worldsweep.runner.config import UserError
@@ -19,15 +23,22 @@ from worldsweep.runner.lease import Lease
 
 log = logging.getLogger(__name__)
 
+UNMISTAKABLE = 8  # characters, which do not turn up among the weights by chance
+
 
 class Damaged(UserError):
+    pass
+
+
+class Unstorable(UserError):
     pass
 
 
 class Checkpoint:
     """The state before the latest is kept too, until training ends, in case the latest gets damaged."""
 
-    def __init__(self, lease: Lease) -> None:
+    def __init__(self, lease: Lease, secrets: Iterable[str] = ()) -> None:
+        self.secrets = [each for each in secrets if len(each) >= UNMISTAKABLE]
         self.lease, folder = lease, RunFolder(lease.folder)
         self.path, self.previous = folder.checkpoint, folder.previous_checkpoint
         # A piece that the state does not list is left from a save cut short, and is not to be trusted.
@@ -41,6 +52,9 @@ class Checkpoint:
             piece = {key: value.clone() for key, value in pieces[name].items()}
             self.lease.write(self._piece(name), _encode(piece))
         content = _encode({"format": FORMAT, "pieces": list(pieces), **state})
+        _check_loads(content)
+        if any(secret.encode() in content for secret in self.secrets):
+            raise UserError("a state_dict holds one of the secrets among the settings. Leave it out")
         needed = {self.path, *map(self._piece, pieces)}
         if self.latest and not final:
             self.lease.write(self.previous, self.latest)
@@ -80,11 +94,60 @@ def read_state(path: Path) -> dict[str, Any]:
     return state
 
 
-def _encode(content: dict[str, Any]) -> bytes:
+def round_trip(state: Any) -> Any:
+    """As a checkpoint would give it back."""
+    return _check_loads(_encode(state))
+
+
+def _from_bytes(dtype: str, shape: tuple[int, ...] | None, content: Tensor) -> Any:
+    """NumPy refuses to make objects in this way. A scalar has no shape."""
+    values = np.frombuffer(content.numpy().tobytes(), dtype)
+    return values[0] if shape is None else values.reshape(shape).copy()
+
+
+FROM_BYTES = (_from_bytes, f"{__name__}._from_bytes")  # checkpoints hold this name
+
+
+class _Pickler(pickle.Pickler):
+    """NumPy's own pickles can run code, so its numbers are written as bytes."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if (
+            not (type(value) is np.ndarray or isinstance(value, np.generic))
+            or value.dtype.kind not in "biufc"
+        ):
+            return NotImplemented
+        content = torch.from_numpy(np.frombuffer(value.tobytes(), np.uint8).copy())
+        return _from_bytes, (value.dtype.str, value.shape if isinstance(value, np.ndarray) else None, content)
+
+
+def _encode(content: Any) -> bytes:
     """In memory first, since torch would report a full disk as a fault of its own."""
-    buffer = io.BytesIO()
-    torch.save(content, buffer)
+    try:
+        torch.save(content, buffer := io.BytesIO(), SimpleNamespace(__name__=__name__, Pickler=_Pickler))
+    except (pickle.PickleError, TypeError, AttributeError) as error:
+        raise _unstorable(error) from None
     return buffer.getvalue()
+
+
+def _decode(source: Path | io.BytesIO) -> Any:
+    with torch.serialization.safe_globals([FROM_BYTES]):
+        return torch.load(source, map_location="cpu", weights_only=True)
+
+
+def _check_loads(content: bytes) -> Any:
+    try:
+        return _decode(io.BytesIO(content))
+    except pickle.UnpicklingError as error:
+        raise _unstorable(error) from None
+
+
+def _unstorable(error: Exception) -> Unstorable:
+    cause = found[1] if (found := re.search(r"GLOBAL (\S+)", str(error))) else str(error)[:160]
+    return Unstorable(
+        f"state_dict and experience may hold only tensors and plain Python values, "
+        f"or NumPy's numbers: not {cause}"
+    )
 
 
 def _verify(path: Path) -> None:
@@ -99,7 +162,7 @@ def _verify(path: Path) -> None:
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        return torch.load(path, map_location="cpu", weights_only=True)
+        return _decode(path)
     except (RuntimeError, pickle.UnpicklingError) as error:
         raise _damaged(path) from error
 
@@ -107,5 +170,5 @@ def _read(path: Path) -> dict[str, Any]:
 def _damaged(path: Path) -> Damaged:
     return Damaged(
         f"{path} is missing, damaged, or holds more than tensors and plain values. "
-        f"Restore it, or delete {path.parent} to start this run again"
+        f"Restore it, or move {path.parents[1]} out of the study, and its sweep makes the run again"
     )

@@ -1,7 +1,5 @@
 """Whether an agent keeps its side of the contract: shapes, seeding, and exact resume."""
 
-import io
-import pickle
 import random
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -11,12 +9,16 @@ import torch
 from torch import Tensor
 
 from worldsweep.agents.base import Agent, Compute, Learner
-from worldsweep.envs.base import Choices, Environment
+from worldsweep.envs.base import Choices, Unsuited
 from worldsweep.runner import randomness
+from worldsweep.runner.checkpoint import round_trip
 from worldsweep.runner.config import RunConfig, UserError
 from worldsweep.runner.evaluation import observation_for
-from worldsweep.runner.parts import Parts
+from worldsweep.runner.parameters import check_parameters
+from worldsweep.runner.parts import Part, Parts
+from worldsweep.runner.probing import probe
 from worldsweep.runner.randomness import Stream
+from worldsweep.runner.secrecy import redacted, secrets_of
 from worldsweep.runner.training import Training
 
 UPDATES, ROWS, DECISIONS = 24, 3, 8
@@ -36,7 +38,6 @@ class Subject:
         randomness.seed_all(Stream.TRAINING, seed)
         self.parts = Parts(config, Compute(CPU, config.fast))
         self.agent, self.training = self.parts.agent, None
-        _check_observations(self.parts.training_env(ROWS, seed))
         if isinstance(agent := self.agent, Learner):
             self.training = Training(
                 agent, self.parts.training_env(agent.explorers + agent.scouts, seed), config.steps
@@ -73,32 +74,23 @@ class Subject:
         with randomness.set_aside(CPU, Stream.VALIDATION):
             env = trial.env.build(ROWS, (Stream.VALIDATION, 0), CPU)
             env.reset()
-            policy, active = self.agent.policy(ROWS, trial.planner), torch.ones(ROWS, dtype=torch.bool)
+            policy, active = trial.agent.policy(ROWS, trial.planner), torch.ones(ROWS, dtype=torch.bool)
             while active.any() and len(events) < DECISIONS:
                 action = policy(observation_for(self.agent, env), active)
                 _check_action("the policy", action, self.agent, ROWS)
                 events.append((f"the policy's action {len(events)}", action.tolist()))
-                outcome = env.step(action, self.agent.action_repeat, active)
+                outcome = env.checked_step(action, self.agent.action_repeat, active)
                 active = active & ~(outcome.terminated | outcome.truncated)
         return events
 
-    def save(self) -> bytes:
+    def save(self) -> Any:
         assert self.training
         state = self.training.state_dict(), self.training.agent.experience(), randomness.get_state(CPU)
-        try:
-            torch.save(state, buffer := io.BytesIO())
-            torch.load(io.BytesIO(buffer.getvalue()), weights_only=True)
-        except (pickle.PickleError, TypeError, AttributeError) as error:
-            cause = next((line for line in str(error).splitlines() if "Unsupported" in line), str(error))
-            raise CheckFailed(
-                "state_dict and experience may hold only tensors and plain Python values: "
-                f"{cause.strip()[:160]}"
-            ) from None
-        return buffer.getvalue()
+        return round_trip(state)
 
-    def load(self, saved: bytes, *, replay: bool = True) -> "Subject":
+    def load(self, saved: Any, *, replay: bool = True) -> "Subject":
         assert self.training
-        state, pieces, generators = torch.load(io.BytesIO(saved), weights_only=True)
+        state, pieces, generators = round_trip(saved)
         for piece in pieces.values() if replay else ():
             self.training.agent.load_piece(piece)
         self.training.load_state_dict(state)
@@ -108,9 +100,19 @@ class Subject:
 
 def check(config: RunConfig, passed: Callable[[str], None]) -> None:
     """Raises CheckFailed at the first fault. `passed` hears of each check that found none."""
+    try:
+        _check(config, passed)
+    except (UserError, Unsuited) as error:
+        raise CheckFailed(redacted(str(error), secrets_of(config))) from None
+
+
+def _check(config: RunConfig, passed: Callable[[str], None]) -> None:
+    probe(Part.load("env", config.env), (Stream.TRAINING, config.seed))
     seed, subject = config.seed, Subject(config, config.seed)
     events = list(subject.events())
     plays = subject.play()
+    if isinstance(subject.agent, Learner):
+        check_parameters(subject.agent, f"agent={config.agent['name']}")  # some are made in the first update
     passed("actions and metrics have the right shapes")
 
     again, saves, repeated = Subject(config, seed), {}, list[Event]()
@@ -155,14 +157,6 @@ def check(config: RunConfig, passed: Callable[[str], None]) -> None:
     bare = Subject(config, seed).load(saves[len(events)], replay=False)
     _compare(plays, bare.play(), "without the replay, which a finished run does not keep")
     passed("a resumed run has the numbers of one that never stopped")
-
-
-def _check_observations(env: Environment) -> None:
-    env.reset()
-    seen, shape = env.observe(), [env.rows, *env.spec.observation_shape]
-    dtype = torch.float32 if env.spec.sight == "vectors" else torch.uint8
-    if ([*seen.shape], seen.dtype) != (shape, dtype):
-        raise CheckFailed(f"observe must give {dtype} {shape}, and gave {seen.dtype} {[*seen.shape]}")
 
 
 def _check_action(source: str, action: Any, agent: Agent, rows: int) -> None:

@@ -2,7 +2,8 @@
 
 import difflib
 import re
-from collections.abc import Iterator, Mapping
+import traceback
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
@@ -17,15 +18,15 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
+from worldsweep.runner.sources import is_installed
+from worldsweep.store.secrets import REFERENCE, is_secret
+
 Model = TypeVar("Model", bound=BaseModel)
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Episodes = Annotated[int, Field(ge=1, le=1_000_000)]
 Few = Annotated[int, Field(ge=1, le=1024)]
 
 PARTS = ("agent", "env", "augment", "planner")
-NOT_CONDITION = frozenset(
-    {"seed", "study", "root", "device", "cluster", "wandb", "eval", "code", "log_every", "checkpoint_every"}
-)
 
 
 class UserError(Exception):
@@ -71,10 +72,16 @@ def _one_line(text: str | int) -> str | int:
 
 
 def _no_key(lines: Any) -> Any:
-    if re.search(r"WANDB_API_KEY=(?![\"']?[$`])|wandb login +\w", str(lines)):
+    text = str(lines)
+    settings = re.findall(r"(\w+)=[\"']?([^\s\"'$`]+)", text)
+    if (
+        any(is_secret(*each) for each in settings)
+        or REFERENCE.search(text)
+        or re.search(r"wandb login +\w", text)
+    ):
         raise ValueError(
-            "a W&B key here would be stored in the job script and with every run. "
-            "Run `wandb login` once, or export the key before you submit"
+            "a secret here would be stored in the job script and with every run. "
+            "Export it before you submit, and the jobs inherit it"
         )
     return lines
 
@@ -196,20 +203,11 @@ def unknown(kind: str, name: str, choices: list[str]) -> str:
     return f"there is no {kind} '{name}'.{guess} Valid choices: {', '.join(sorted(choices)) or 'none'}"
 
 
-def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Keyword arguments stay one value, since a key that is absent there is a difference."""
-    for key, value in values.items():
-        if isinstance(value, Mapping) and not str(key).endswith("kwargs"):
-            yield from flatten(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
-
-
-def condition_of(config: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings that make a condition what it is, by dotted key."""
-    return dict(flatten({key: value for key, value in config.items() if key not in NOT_CONDITION}))
-
-
-def differing(one: Mapping[str, Any], other: Mapping[str, Any]) -> list[str]:
-    """The keys that both have, with different values. A key that a release adds is no difference."""
-    return [key for key in one if key in other and one[key] != other[key]]
+def where_raised(error: Exception) -> str:
+    """An exception in one line, with the place in the user's code that it came through."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [each for each in frames if not is_installed("", Path(each.filename)) and "<" not in each.filename]
+    place = (own or frames)[-1]
+    return (
+        f"{type(error).__name__}: {error} (in {place.name}, {Path(place.filename).name}, line {place.lineno})"
+    )

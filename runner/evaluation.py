@@ -1,8 +1,11 @@
 """Playing evaluation episodes."""
 
-from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass, field
+import math
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -10,35 +13,46 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from worldsweep.agents.base import Agent, Episode
+from worldsweep.agents.base import Agent, Episode, Learner
 from worldsweep.envs.base import Choices, Environment
 from worldsweep.runner.parts import Trial
 
 BATCH = 256  # episodes played at once
 RANDOM_EPISODES = 10
-FILMED = 4096  # decisions, at most
+FILMED = 256  # decisions, at most; also of each random episode
+FILM_SECONDS, FILM_PIXELS = 3.0, 20_000_000  # of drawing, after which a film ends early
+SHORTEST_FILM = 16
 PROBES = 8192  # the most observations of a batch on which a model is examined
 
 
 def observation_for(agent: Agent, env: Environment) -> Tensor:
     """The only way from an environment to an agent."""
-    return (env.state if agent.privileged else env.observe()).to(agent.context.compute.device)
+    return (env.state.clone() if agent.privileged else env.checked_observe()).to(agent.context.compute.device)
 
 
 @dataclass
 class Film:
-    """The first episode of an evaluation, as the agent saw it and as people would."""
+    """The beginning of an evaluation's first episode, as the agent saw it and as people would."""
 
     observations: list[Tensor] = field(default_factory=list)
     actions: list[Tensor] = field(default_factory=list)
     pictures: list[Image.Image] = field(default_factory=list)
     seconds_per_step: float = 0.0
+    seconds: float = 0.0  # spent on drawing
+
+    @property
+    def is_full(self) -> bool:
+        pixels = len(self.pictures) and len(self.pictures) * math.prod(self.pictures[0].size)
+        costly = self.seconds > FILM_SECONDS or pixels > FILM_PIXELS
+        return len(self.actions) >= (SHORTEST_FILM if costly else FILMED)
 
     def shoot(self, env: Environment, observation: Tensor) -> None:
+        start = time.monotonic()
         self.observations.append(observation[0].clone())
         self.seconds_per_step = env.seconds_per_step
         if (picture := env.picture(env.state[:1])) is not None:
             self.pictures.append(Image.fromarray(picture[0].permute(1, 2, 0).cpu().numpy()))
+        self.seconds += time.monotonic() - start
 
     def episode(self) -> Episode:
         return Episode(torch.stack(self.observations), torch.stack(self.actions), self.pictures)
@@ -51,13 +65,18 @@ class Examination:
     """
 
     def __init__(self) -> None:
-        self.verdicts: defaultdict[str, list[Tensor]] = defaultdict(list)
+        self.sums: defaultdict[str, float] = defaultdict(float)
+        self.counts: Counter[str] = Counter()
         self.visited: list[Tensor] = []
+
+    def note(self, name: str, values: Tensor) -> None:
+        self.sums[name] += values.double().sum().item()
+        self.counts[name] += values.numel()
 
     def watch(self, env: Environment, observation: Tensor, action: Tensor, active: Tensor) -> None:
         if (values := env.exact_values(env.state[active])) is not None:
             taken = values.gather(1, action.to(env.device)[active][:, None])[:, 0]
-            self.verdicts["optimal_actions"].append(taken >= values.amax(1) * (1 - 1e-9))
+            self.note("optimal_actions", taken >= values.amax(1) * (1 - 1e-9))
         if env.defines("simulate") and sum(map(len, self.visited)) < PROBES:
             self.visited.append(observation[active])
 
@@ -69,15 +88,13 @@ class Examination:
         self.visited = []
         if truth := env.simulate(observations.repeat_interleave(count, 0), actions):
             for name, verdicts in agent.foresight(observations, *truth).items():
-                self.verdicts[f"model/{name}"].append(verdicts)
+                self.note(f"model/{name}", verdicts)
 
     def shares(self) -> dict[str, float]:
-        joined = {name: torch.cat(verdicts) for name, verdicts in self.verdicts.items()}
-        return {name: verdicts.double().mean().item() for name, verdicts in joined.items() if len(verdicts)}
+        return {name: self.sums[name] / count for name, count in self.counts.items() if count}
 
 
 def play(
-    agent: Agent,
     trial: Trial,
     stream: tuple[int, int],
     episodes: int,
@@ -88,11 +105,31 @@ def play(
 
     `pause` hears the share done, and may raise to stop.
     """
-    device, results, examination = agent.context.compute.device, [], Examination()
+    with _in_its_dynamics(trial, stream):
+        return _play(trial, stream, episodes, pause, film)
+
+
+@contextmanager
+def _in_its_dynamics(trial: Trial, stream: tuple[int, int]) -> Iterator[None]:
+    """A learner that knows the dynamics is given those in which it is scored."""
+    agent, context = trial.agent, trial.agent.context
+    if context.truth and isinstance(agent, Learner):
+        agent.context = replace(context, truth=trial.env.build(1, stream, context.compute.device))
+    try:
+        yield
+    finally:
+        agent.context = context
+
+
+def _play(
+    trial: Trial, stream: tuple[int, int], episodes: int, pause: Callable[[float], None], film: Film | None
+) -> tuple[list[dict[str, Any]], dict[str, float]]:
+    agent, results, examination = trial.agent, [], Examination()
+    device = agent.context.compute.device
     for first in range(0, episodes, BATCH):
         rows = min(BATCH, episodes - first)
         env: Environment = trial.env.build(rows, stream, device)
-        env.episodes_started = first
+        env.episodes_started, env.resumable = first, False
         env.reset()
         policy = agent.policy(rows, trial.planner)
         returns = torch.zeros(rows, dtype=torch.float64, device=env.device)
@@ -104,15 +141,17 @@ def play(
             pause((first + rows * int(env.age.max()) / env.spec.horizon) / episodes)
             action = policy(observation, active.to(device))
             examination.watch(env, observation, action, active)
-            outcome = env.step(action, agent.action_repeat, active)
+            outcome = env.checked_step(action, agent.action_repeat, active)
             observation = observation_for(agent, env)
-            if film and not first and active[0] and len(film.actions) < FILMED:
-                film.actions.append(action[0])
+            if film and not first and active[0] and not film.is_full:
+                film.actions.append(action[0].clone())
                 film.shoot(env, observation)
             returns += outcome.reward
             active = active & ~(outcome.terminated | outcome.truncated)
         if not trial.control:
             examination.question(agent, env)
+        if (cut := env.cut_short()) is not None:
+            examination.note("cut_short", cut)
         succeeded = env.succeeded()
         successes = [None] * rows if succeeded is None else succeeded.int().tolist()
         columns = zip(returns.tolist(), successes, env.age.tolist(), strict=True)
@@ -122,7 +161,7 @@ def play(
         ]
     if not trial.control:
         for name, values in agent.examine(partial(_random_episodes, agent, trial, stream)).items():
-            examination.verdicts[f"model/{name}"].append(values)
+            examination.note(f"model/{name}", values)
     return results, examination.shares()
 
 
@@ -134,7 +173,7 @@ def _random_episodes(agent: Agent, trial: Trial, stream: tuple[int, int]) -> tup
     observations, actions = [observation_for(agent, env)], []
     while True:
         actions.append(env.spec.actions.sample(env.rows, device))
-        outcome = env.step(actions[-1], agent.action_repeat)
+        outcome = env.checked_step(actions[-1], agent.action_repeat)
         observations.append(observation_for(agent, env))
-        if (outcome.terminated | outcome.truncated).any():
+        if (outcome.terminated | outcome.truncated).any() or len(actions) == FILMED:
             return torch.stack(observations), torch.stack(actions)

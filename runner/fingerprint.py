@@ -11,62 +11,104 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from worldsweep.runner.packages import package_version
+from worldsweep.runner.sources import is_installed, source_of
+
 LOOP = "worldsweep.runner.loop"
+LARGE = 32 << 20  # bytes
 
 
 class Fingerprint(BaseModel, frozen=True):
     hash: str
     modules: dict[str, str]
+    packages: dict[str, str] = {}  # installed ones' versions
+    files: dict[str, str] = {}  # that a run has read
+
+    @classmethod
+    def of(cls, *parts: dict[str, str]) -> "Fingerprint":
+        """From the modules, the packages and the files."""
+        modules, packages, files = ordered = [dict(sorted(each.items())) for each in parts]
+        return cls(hash=_digest(repr(ordered)), modules=modules, packages=packages, files=files)
+
+    def joined(self, other: "Fingerprint") -> "Fingerprint":
+        return self.of(self.modules | other.modules, self.packages | other.packages, self.files | other.files)
 
     def changes_since(self, *earlier: "Fingerprint") -> list[str]:
-        """A module that only one has was imported by one that changed, or is named by a setting."""
-        return sorted(
-            name
-            for name, digest in self.modules.items()
-            if any(old.modules.get(name, digest) != digest for old in earlier)
-        )
+        """What only an earlier one has, because its run came to use it, is looked up as it is now."""
+        changes = set()
+        for old in earlier:
+            for name, digest in old.modules.items():
+                if (self.modules.get(name) or _module_digest(name) or digest) != digest:
+                    changes.add(name)
+            for name, then in old.packages.items():
+                if (now := self.packages.get(name) or package_version(name) or then) != then:
+                    changes.add(f"the package {name} ({then}, now {now})")
+            for name, digest in old.files.items():
+                if (
+                    self.files.get(name) or (Path(name).is_file() and file_digest(Path(name))) or digest
+                ) != digest:
+                    changes.add(f"the file {name}")
+        return sorted(changes)
 
 
-def fingerprint(modules: Iterable[str]) -> Fingerprint:
-    """Hash `modules`, the training loop, and all that they import, short of other people's libraries."""
+def fingerprint(modules: Iterable[str], used: Iterable[str] = ()) -> Fingerprint:
+    """Of `modules`, the training loop, the `used` modules, and all that they import.
+
+    The packages of `modules` are hashed wherever they lie. Other installed ones count by their versions.
+    """
     waiting = [LOOP, *modules]
     own_packages = {name.partition(".")[0] for name in waiting}
+    waiting += used
     hashes: dict[str, str] = {}
+    packages: dict[str, str | None] = {}
     seen: set[str] = set()
     while waiting:
         name = waiting.pop()
         package = name.partition(".")[0]
-        if not name or name in seen or package in sys.stdlib_module_names:
+        if not name or name in seen or package in packages or package in sys.stdlib_module_names:
             continue
         seen.add(name)
         waiting.append(name.rpartition(".")[0])
-        spec = _locate(name)
-        if spec is None or not (spec.origin or "").endswith(".py"):
+        if not (path := _file_of(name)):
             continue
-        path = Path(str(spec.origin))
-        if package in own_packages or not is_installed(package, path):
-            hashes[name], imports = _read(path, spec.parent or "")
+        if package not in own_packages and is_installed(package, path):
+            packages[package] = package_version(package)
+        elif path.suffix == ".py":
+            hashes[name], imports = _read(path, name if path.stem == "__init__" else name.rpartition(".")[0])
             waiting += imports
-    hashes = dict(sorted(hashes.items()))
-    return Fingerprint(hash=_digest(repr(hashes)), modules=hashes)
+        else:
+            hashes[name] = file_digest(path)
+    return Fingerprint.of(hashes, {name: version for name, version in packages.items() if version}, {})
 
 
 def is_own(module: str) -> bool:
     """Whether it is the user's code, and not a library."""
-    spec = _locate(module)
-    return bool(spec and spec.origin) and not is_installed(
-        module.partition(".")[0], Path(str(spec and spec.origin))
-    )
+    path = _file_of(module)
+    return path is not None and not is_installed(module.partition(".")[0], path)
 
 
-def is_installed(package: str, path: Path) -> bool:
-    """In any environment, since a cluster's modules put theirs on PYTHONPATH; or by `pip --target`."""
-    if {"site-packages", "dist-packages"} & set(path.parts):
-        return True
-    return any(
-        any(part.parent.glob(f"{package}-*.dist-info"))
-        for part in (path, *path.parents)
-        if part.stem == package
+def file_digest(path: Path) -> str:
+    """Of a large file, only the size and the two ends count."""
+    if path.suffix == ".py":
+        return _read(path, "")[0]
+    with path.open("rb") as file:
+        size, digest = path.stat().st_size, hashlib.sha256(file.read(LARGE))
+        file.seek(max(LARGE, size - LARGE))
+        digest.update(file.read() + str(size).encode())
+    return digest.hexdigest()[:16]
+
+
+def _module_digest(name: str) -> str | None:
+    path = _file_of(name)
+    return file_digest(path) if path else None
+
+
+def _file_of(module: str) -> Path | None:
+    spec = _locate(module) if module else None
+    return (
+        Path(spec.origin)
+        if spec and spec.origin and spec.has_location and Path(spec.origin).is_file()
+        else None
     )
 
 
@@ -75,7 +117,7 @@ def _locate(name: str) -> importlib.machinery.ModuleSpec | None:
     if name in sys.modules:
         return getattr(sys.modules[name], "__spec__", None)
     parent = name.rpartition(".")[0]
-    if not parent:
+    if parent in ("", "worldsweep"):  # whose folders an editable install maps one by one
         return importlib.util.find_spec(name)
     spec = _locate(parent)
     if spec is None or spec.submodule_search_locations is None:
@@ -90,7 +132,11 @@ def _locate(name: str) -> importlib.machinery.ModuleSpec | None:
 @cache
 def _read(path: Path, package: str) -> tuple[str, list[str]]:
     """The hash of a module apart from its comments, docstrings and layout; and what it imports."""
-    tree = ast.parse(path.read_bytes(), path)
+    source = source_of(path)
+    try:
+        tree = ast.parse(source, path)
+    except (SyntaxError, ValueError):  # which is reported if it is ever imported
+        return _digest(repr(source)), []
     return _digest(_outline(tree)), list(_imports(tree, package))
 
 
@@ -111,6 +157,8 @@ def _imports(tree: ast.AST, package: str) -> Iterator[str]:
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and (package or not node.level):
+            if node.level > package.count(".") + 1:
+                continue
             source = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
             yield from (f"{source}.{alias.name}" for alias in node.names)  # any of them may be a module
 

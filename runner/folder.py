@@ -2,6 +2,8 @@
 
 import json
 import math
+import re
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,6 +17,7 @@ from worldsweep.runner.config import RunConfig, UserError
 from worldsweep.runner.files import FORMAT, check_format
 from worldsweep.runner.fingerprint import Fingerprint
 from worldsweep.runner.lease import Lease
+from worldsweep.store.migrations import migrated
 
 State = Literal["queued", "running", "done", "diverged", "failed", "interrupted"]
 EVALUATIONS = "evaluations"
@@ -38,6 +41,7 @@ class Status(BaseModel):
     seconds: float = 0.0
     code: list[Fingerprint] = []  # more than one only after code=accept
     provenance: list[dict[str, Any]] = []  # one for each attempt
+    warnings: list[str] = []  # that the sweep repeats when it ends
 
     @property
     def finished(self) -> bool:
@@ -55,7 +59,9 @@ class RunFolder:
 
     @property
     def study(self) -> Path:
-        return (self.trained or self).path.parents[1]
+        """A run that was copied under a name of its own is its own study."""
+        path = (self.trained or self).path
+        return path.parents[1] if re.fullmatch(r"seed\d+", path.name) else path
 
     @property
     def name(self) -> str:
@@ -98,13 +104,16 @@ class RunFolder:
             check_format(values.get("format"), path)
             return Status.model_validate(values)
 
+    def seconds_since_status(self) -> float:
+        return time.time() - (self.path / "status.json").stat().st_mtime
+
     def write_status(self, lease: Lease, status: Status) -> None:
         lease.write(self.path / "status.json", status.model_dump_json(indent=2).encode() + b"\n")
 
     def read_config(self) -> dict[str, Any]:
         path = self.path / "config.yaml"
         with _readable(path):
-            return MAPPING.validate_python(yaml.load(path.read_bytes(), yaml.CSafeLoader))
+            return migrated(MAPPING.validate_python(yaml.load(path.read_bytes(), yaml.CSafeLoader)))
 
     def write_config(self, lease: Lease, config: RunConfig) -> None:
         text = yaml.dump(config.model_dump(), Dumper=yaml.CSafeDumper, allow_unicode=True, sort_keys=False)

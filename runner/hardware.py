@@ -4,7 +4,7 @@ import torch
 
 from worldsweep.agents.base import Compute
 from worldsweep.runner.config import RunConfig, UserError
-from worldsweep.runner.parts import Part
+from worldsweep.runner.parts import Part, with_shortcuts
 
 
 def gpus_for(config: RunConfig) -> int:
@@ -51,7 +51,7 @@ def here(config: RunConfig) -> Compute:
 
 def apply(config: RunConfig, compute: Compute) -> None:
     """Set this process up for `compute`."""
-    own_threads = compute.fast_cpu and Part.load("agent", config.agent).cls.splits_batches
+    own_threads = with_shortcuts(compute, Part.load("agent", config.agent)).fast_cpu
     torch.set_num_threads(1 if own_threads else compute.threads)
     # Adam's moments for dead units decay into denormals, which a CPU handles very slowly.
     torch.set_flush_denormal(compute.fast)

@@ -7,6 +7,7 @@ from worldsweep.runner.config import RunConfig
 from worldsweep.runner.fingerprint import Fingerprint
 from worldsweep.runner.folder import RunFolder
 
+GRACE = 30.0  # seconds that a run has to save in once it is told to stop, unless its lease is shorter
 BUSY = 75  # a worker's exit code when another process has its run
 
 

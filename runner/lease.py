@@ -38,10 +38,12 @@ class Owner(BaseModel, frozen=True):
     job: str | None
     restarts: int
     seconds: float  # without a heartbeat, after which it is given up
+    folder: str | None = None  # that it took
 
     @classmethod
-    def me(cls, seconds: float) -> "Owner":
+    def me(cls, seconds: float, folder: Path | None = None) -> "Owner":
         return cls(
+            folder=folder and str(folder.resolve()),
             host=platform.node(),
             pid=os.getpid(),
             born=psutil.Process().create_time(),
@@ -73,19 +75,41 @@ def _latest(folder: Path) -> int:
         return 0
 
 
-def _holder(attempt: Path, running: RunningJobs) -> Owner | None:
+def is_copy(folder: Path, original: str | None) -> bool:
+    """A folder that was renamed, or that another machine sees under another path, is none."""
+    try:
+        return original is not None and not folder.samefile(original)
+    except OSError:
+        return False
+
+
+def _owner(attempt: Path) -> tuple[Owner, float] | None:
+    """With the seconds since its last heartbeat."""
     try:
         (attempt / DESK).stat()
         with (attempt / OWNER).open("rb") as file:  # opening makes NFS look again
             owner, beat = Owner.model_validate_json(file.read()), os.fstat(file.fileno()).st_mtime
     except (FileNotFoundError, ValueError):  # given back, or cut short by a crash
         return None
-    return None if owner.is_known_dead(running) or time.time() - beat > owner.seconds else owner
+    return None if is_copy(attempt.parents[1], owner.folder) else (owner, time.time() - beat)
+
+
+def _holder(attempt: Path, running: RunningJobs) -> Owner | None:
+    if not (found := _owner(attempt)):
+        return None
+    owner, silence = found
+    return None if owner.is_known_dead(running) or silence > owner.seconds else owner
 
 
 def holder(folder: Path, running: RunningJobs = None) -> Owner | None:
     """Who has `folder` now. This writes nothing."""
     return _holder(folder / ATTEMPTS / str(_latest(folder)), running)
+
+
+def local_process(folder: Path) -> psutil.Process | None:
+    """The process on this machine that took `folder` last and still lives, with a heartbeat or without."""
+    found = _owner(folder / ATTEMPTS / str(_latest(folder)))
+    return found[0].process() if found else None
 
 
 class Lease:
@@ -102,7 +126,7 @@ class Lease:
         draft, lease = attempts / uuid.uuid4().hex, cls(folder, latest + 1)
         try:
             (draft / DESK).mkdir(parents=True)
-            (draft / OWNER).write_text(Owner.me(seconds).model_dump_json())
+            (draft / OWNER).write_text(Owner.me(seconds, folder).model_dump_json())
             draft.rename(lease.desk.parent)  # which fails if another process got that number first
         except OSError:
             shutil.rmtree(draft, ignore_errors=True)

@@ -8,8 +8,9 @@ from collections.abc import Callable
 from io import BytesIO
 
 from worldsweep.agents.base import Compute, Learner
+from worldsweep.envs.base import Diverged
 from worldsweep.runner import randomness
-from worldsweep.runner.checkpoint import Checkpoint, read_state
+from worldsweep.runner.checkpoint import Checkpoint, read_state, round_trip
 from worldsweep.runner.config import RunConfig
 from worldsweep.runner.evaluation import Film, play
 from worldsweep.runner.folder import RunFolder
@@ -17,6 +18,7 @@ from worldsweep.runner.lease import Lease
 from worldsweep.runner.parts import Parts
 from worldsweep.runner.randomness import Stream
 from worldsweep.runner.records import Records
+from worldsweep.runner.secrecy import secrets_of
 from worldsweep.runner.training import Training
 
 log = logging.getLogger(__name__)
@@ -26,10 +28,6 @@ TEST_SHARE = 0.1  # of a learner's run, for the progress bar
 
 class Interrupted(Exception):
     """The run was asked to stop."""
-
-
-class Diverged(Exception):
-    """A number is no longer finite."""
 
 
 class Run:
@@ -53,7 +51,7 @@ class Run:
         self.score: float | None = None
         self.saved_at = self.origin = time.monotonic()
 
-        self.checkpoint = Checkpoint(lease)
+        self.checkpoint = Checkpoint(lease, secrets_of(config))
         saved, pieces = self.checkpoint.load() or (None, ())
         self.records = Records(lease, saved and saved["records"])
         self.saved_rows = self.records.rows
@@ -77,6 +75,12 @@ class Run:
 
     def execute(self, pause: Callable[[float], None]) -> None:
         """`pause` hears the share done at every point where it may raise Interrupted."""
+        try:
+            self._execute(pause)
+        except Diverged as error:
+            raise Diverged("{} at step {step}, update {update}".format(error, **self.position)) from None
+
+    def _execute(self, pause: Callable[[float], None]) -> None:
         before_test = 1 - TEST_SHARE if self.training else 0
         if self.training:
             self._train(self.training, lambda share: pause(share * before_test))
@@ -105,6 +109,8 @@ class Run:
                     if update % config.log_every == 0 or update == training.updates:
                         self._record(metrics | training.exploration())
                     self.validation_due = every > 0 and update % every == 0 and update < training.updates
+                    if update == 1:
+                        round_trip(training.state_dict())  # so that what cannot be stored shows at once
                 if time.monotonic() - self.saved_at >= config.checkpoint_every:
                     self._save(training)
                 safe_point()
@@ -124,9 +130,7 @@ class Run:
                 pause((done + share) / len(trials))
 
             with randomness.set_aside(self.device, split, settings.seed, self.config.seed):
-                episodes, shares = play(
-                    self.parts.agent, trial, (split, settings.seed), count, heard, None if number else film
-                )
+                episodes, shares = play(trial, (split, settings.seed), count, heard, None if number else film)
             scores = {
                 column: statistics.mean(episode[column] for episode in episodes)
                 for column in ("return", "success")
@@ -145,9 +149,7 @@ class Run:
     def _check(self, metrics: dict[str, float]) -> None:
         for name, value in metrics.items():
             if not math.isfinite(value):
-                raise Diverged(
-                    "{} became {} at step {step}, update {update}".format(name, value, **self.position)
-                )
+                raise Diverged(f"{name} became {value}")
 
     def _record(self, metrics: dict[str, float]) -> None:
         self.records.add_metrics({**self.position, **metrics, "time/seconds": self.seconds})

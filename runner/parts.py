@@ -1,20 +1,28 @@
 """From a config to the agent, environment, augmentation and planner that it names."""
 
+import logging
 import pkgutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, SecretStr
 from pydantic_core import to_jsonable_python
 
-from worldsweep.agents.base import Agent, Compute, Context, who_can
+from worldsweep.agents.base import Agent, Compute, Context, Learner, who_can
 from worldsweep.augment.base import Augmentation
-from worldsweep.envs.base import Environment
+from worldsweep.envs.base import Environment, Unsuited
 from worldsweep.planners.base import Planner
+from worldsweep.runner import stock
 from worldsweep.runner.config import PARTS, RunConfig, UserError, parse, unknown
+from worldsweep.runner.parameters import check_parameters
 from worldsweep.runner.randomness import Stream
+from worldsweep.runner.secrecy import revealed
+from worldsweep.store.secrets import REFERENCE
+from worldsweep.store.settings import merged
+
+log = logging.getLogger(__name__)
 
 BASES: dict[str, Any] = {"agent": Agent, "env": Environment, "augment": Augmentation, "planner": Planner}
 
@@ -42,7 +50,9 @@ class Part:
             raise UserError(f"{label}: {target} is not a subclass of {base.__module__}.{base.__name__}")
         if lacking := sorted(getattr(found, "__abstractmethods__", ())):
             raise UserError(f"{label}: {target} must define {', '.join(lacking)}")
-        return cls(label, found, parse(found.Settings, settings, prefix + group))
+        checked = parse(found.Settings, revealed(settings, group), prefix + group)
+        _check_secrets(checked, settings, group)
+        return cls(label, found, checked)
 
     def build(self, *arguments: Any) -> Any:
         return self.cls(self.settings, *arguments)
@@ -53,6 +63,7 @@ class Trial:
     """One task, played in one way."""
 
     name: str
+    agent: Agent  # the run's own, unless it must be told the task's dynamics
     env: Part
     planner: Planner
     main: bool
@@ -65,7 +76,14 @@ class Parts:
     def __init__(self, config: RunConfig, compute: Compute) -> None:
         self.parts = {group: Part.load(group, getattr(config, group)) for group in PARTS}
         agent, env, augment, planner = self.parts.values()
-        self.device = compute.device
+        self.device, compute = compute.device, with_shortcuts(compute, agent)
+        if compute.fast and agent.cls.splits_batches and not compute.shortcuts:
+            log.warning(
+                "%s is slower than our own agents, because %s. It runs every layer as it is written, "
+                "without the shortcuts that stand in for released code.",
+                agent.label,
+                stock.departure(agent.cls),
+            )
 
         with _refusing(env):
             probe = env.build(1, (Stream.TRAINING, 0), self.device)
@@ -82,6 +100,8 @@ class Parts:
             self.agent: Agent = agent.build(
                 Context(probe.spec, training_planner, augmentation, compute, config.steps, truth)
             )
+        if isinstance(self.agent, Learner):
+            check_parameters(self.agent, agent.label)
         self.trials = list(self._trials(config))
 
     def _trials(self, config: RunConfig) -> Iterator[Trial]:
@@ -90,12 +110,7 @@ class Parts:
         planner_part = Part.load(
             "planner", scoring.planner if named else config.planner | scoring.planner, "eval."
         )
-        changed = config.env | {
-            key: config.env[key] | value
-            if isinstance(value, dict) and isinstance(config.env.get(key), dict)
-            else value
-            for key, value in scoring.env.items()
-        }
+        changed = merged(config.env, scoring.env)
         tasks = {task.name: task for task in Part.load("env", changed, "eval.").cls.tasks(scoring.env)}
         for name in dict.fromkeys(scoring.tasks or tasks):
             if name not in tasks:
@@ -103,14 +118,18 @@ class Parts:
             task = tasks[name]
             env = Part.load("env", changed | task.changes, f"task {name}: ")
             with _refusing(self.parts["agent"], env, planner_part):
-                spec = env.build(1, (Stream.TRAINING, 0), self.device).spec
-                planner = planner_part.build(spec.actions)
-                agent.check(spec, planner)
+                truth = env.build(1, (Stream.TRAINING, 0), self.device)
+                self.modules += truth.modules()
+                planner, player = planner_part.build(truth.spec.actions), agent
+                agent.check(truth.spec, planner)
+                if agent.context.truth and not isinstance(agent, Learner):
+                    player = self.parts["agent"].build(replace(agent.context, spec=truth.spec, truth=truth))
             main = task.main or scoring.tasks is not None
-            yield Trial(name, env, planner if named else agent.usual_way(task, planner), main, control=False)
+            way = planner if named else agent.usual_way(task, planner)
+            yield Trial(name, player, env, way, main, control=False)
             if task.main and scoring.controls:
                 for suffix, other in agent.other_ways(task, planner).items():
-                    yield Trial(f"{name}/{suffix}", env, other, main=False, control=True)
+                    yield Trial(f"{name}/{suffix}", player, env, other, main=False, control=True)
 
     def training_env(self, rows: int, seed: int) -> Environment:
         return self.parts["env"].build(rows, (Stream.TRAINING, seed), self.device)
@@ -120,13 +139,26 @@ class Parts:
         return {group: _defaults(part.settings) for group, part in self.parts.items()}
 
     def complete(self, config: RunConfig) -> RunConfig:
-        """`config` with each part's settings as its class holds them, the class's defaults included."""
-        return config.model_copy(
-            update={
-                group: getattr(config, group) | part.settings.model_dump(mode="json")
-                for group, part in self.parts.items()
-            }
-        )
+        """`config` as it was typed, with the defaults of the parts' classes for what it leaves out."""
+        update = {}
+        for group, defaults in self.defaults().items():
+            values, part = getattr(config, group), self.parts[group]
+            for name, default in defaults.items():
+                fuller = values | {name: _filled(values[name], default) if name in values else default}
+                # A default is not validated, and so may not come back the same once it is written down.
+                with suppress(UserError):
+                    if fuller != values and repr(Part.load(group, fuller).settings) == repr(part.settings):
+                        values = fuller
+            update[group] = values
+        return config.model_copy(update=update)
+
+
+def with_shortcuts(compute: Compute, agent: Part) -> Compute:
+    return replace(compute, shortcuts=compute.fast and not stock.departure(agent.cls))
+
+
+def _filled(value: Any, default: Any) -> Any:
+    return merged(default, value) if isinstance(value, dict) and isinstance(default, dict) else value
 
 
 def _defaults(settings: BaseModel) -> dict[str, Any]:
@@ -135,14 +167,26 @@ def _defaults(settings: BaseModel) -> dict[str, Any]:
         if isinstance(value := getattr(settings, name), BaseModel):
             found[name] = _defaults(value)
         elif not field.is_required():
-            found[name] = to_jsonable_python(field.get_default(call_default_factory=True))
+            found[name] = to_jsonable_python(field.get_default(call_default_factory=True), fallback=repr)
     return found
+
+
+def _check_secrets(settings: BaseModel, values: Mapping[str, Any], prefix: str) -> None:
+    """Only its class shows that a `SecretStr` is one, and by then its value would have been stored."""
+    for name, given in values.items():
+        if isinstance(value := getattr(settings, name, None), BaseModel) and isinstance(given, Mapping):
+            _check_secrets(value, given, f"{prefix}.{name}")
+        elif isinstance(value, SecretStr) and given and not REFERENCE.search(given):
+            raise UserError(
+                f"{prefix}.{name} is a secret. Export it, and give the variable's name, as in "
+                f"'{prefix}.{name}=${{secret:MY_VARIABLE}}'"
+            )
 
 
 @contextmanager
 def _refusing(part: Part, *others: Part) -> Iterator[None]:
     try:
         yield
-    except ValueError as error:
+    except (ValueError, Unsuited) as error:
         company = f" with {' '.join(other.label for other in others)}" if others else ""
         raise UserError(f"{part.label} cannot work{company}: {error}") from None

@@ -54,7 +54,7 @@ class Training:
 
     def take(self, action: Tensor) -> None:
         agent, env = self.agent, self.env
-        outcome = env.step(action, min(agent.action_repeat, self.steps_left))
+        outcome = env.checked_step(action, min(agent.action_repeat, self.steps_left))
         self.step += int(outcome.steps[: agent.explorers].sum())
         ended = outcome.terminated | outcome.truncated
         if not self.steps_left:

@@ -12,18 +12,23 @@ import uuid
 import torch
 
 from worldsweep.agents.base import Unsuited
+from worldsweep.envs.base import Diverged
 from worldsweep.runner import hardware
-from worldsweep.runner.config import UserError, condition_of, differing
+from worldsweep.runner.config import UserError
 from worldsweep.runner.folder import Status
-from worldsweep.runner.job import BUSY, Job
+from worldsweep.runner.job import BUSY, GRACE, Job
 from worldsweep.runner.lease import JOB_VARIABLE, Lease, Superseded, leased
-from worldsweep.runner.loop import Diverged, Interrupted, Run
+from worldsweep.runner.loop import Interrupted, Run
 from worldsweep.runner.provenance import describe_attempt, peak_memory_mb
+from worldsweep.runner.secrecy import redacted, secrets_of, send_output_to
+from worldsweep.runner.usage import Usage
+from worldsweep.store.settings import condition_of, differing
 
 log = logging.getLogger(__name__)
 
 HEARTBEAT_SECONDS = 1.0
 LOCAL_PATIENCE = 2.0  # seconds: another sweep may hold the lease for a moment, to queue the run
+MOST_WARNINGS = 20
 BALLAST = 1 << 16  # bytes given back when the disk is full, so that the status can say so
 
 
@@ -33,6 +38,8 @@ def work(job: Job, gpu: int | None) -> None:
     # A job's predecessor may still be saving on another node, or may have died there unseen.
     patience = LOCAL_PATIENCE + (cluster.lease_seconds if cluster.name == "slurm" else 0)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    if not job.folder.study.exists():  # it has been moved, and must not be made again here
+        sys.exit(BUSY)
     try:
         with leased(job.folder.path, patience, cluster.lease_seconds) as lease:
             if not lease:
@@ -42,6 +49,9 @@ def work(job: Job, gpu: int | None) -> None:
         sys.exit(BUSY)
     except (OSError, UserError) as error:
         sys.exit(f"error: {job.folder.name}: {_cause(error)}")
+    finally:
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.alarm(int(GRACE))  # a thread that a simulator left behind would keep this process for ever
 
 
 def _cause(error: Exception) -> str:
@@ -53,10 +63,25 @@ def _cause(error: Exception) -> str:
     return str(error) if isinstance(error, UserError | Unsuited) else f"{type(error).__name__}: {error}"
 
 
+class Warnings(logging.Handler):
+    """Keeps each of worldsweep's own warnings once, in the run's status."""
+
+    def __init__(self, attempt: "Attempt") -> None:
+        super().__init__(logging.WARNING)
+        self.attempt = attempt
+
+    def emit(self, record: logging.LogRecord) -> None:
+        kept, text = self.attempt.status.warnings, redacted(record.getMessage(), self.attempt.secrets)
+        if record.levelno == logging.WARNING and text not in kept and len(kept) < MOST_WARNINGS:
+            kept.append(text)
+
+
 class Attempt:
     def __init__(self, job: Job, lease: Lease) -> None:
         self.job, self.lease, self.status = job, lease, job.folder.read_status()
         self.run: Run | None = None
+        self.code = job.code
+        self.secrets, self.usage = secrets_of(job.config), Usage(job.config, job.folder.study)
         self.stop_asked = False
         self.reported_at = 0.0
 
@@ -70,9 +95,9 @@ class Attempt:
             signal.signal(number, self.ask_to_stop)
         path, ballast = self.job.folder.log, self.lease.desk / "ballast"
         with self.lease.start_file(path, path.read_bytes() if path.exists() else b"") as file:
-            os.dup2(file.fileno(), 1)
-            os.dup2(file.fileno(), 2)
+            finish_log = send_output_to(file, self.secrets)
         logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s", force=True)
+        logging.getLogger("worldsweep").addHandler(Warnings(self))
         try:
             ballast.write_bytes(os.urandom(BALLAST))
             self.run = self._start(gpu)
@@ -86,9 +111,11 @@ class Attempt:
             self.lease.check()
             ballast.unlink(missing_ok=True)
             log.exception("The run failed")
-            self.status.state, self.status.error = "failed", _cause(error)
+            self.status.state, self.status.error = "failed", redacted(_cause(error), self.secrets)
         log.info("Ended as %s. %s", self.status.state, self.status.error or "")
         self._report()
+        sys.stdout.flush()
+        finish_log()
 
     def _start(self, gpu: int | None) -> Run:
         job, config, folder = self.job, self.job.config, self.job.folder
@@ -114,8 +141,9 @@ class Attempt:
         status.precision, status.threads = status.precision or precision, compute.threads
         hardware.apply(config, compute)
 
-        if job.code not in status.code:
+        if not status.code or job.code.changes_since(status.code[-1]):
             status.code.append(job.code)
+        self.code = status.code[-1].joined(job.code)
         processor = (
             torch.backends.cpu.get_cpu_capability() if gpu is None else torch.cuda.get_device_name(gpu)
         )
@@ -139,6 +167,7 @@ class Attempt:
 
     def _report(self) -> None:
         if self.run:
+            self.status.code[-1] = self.usage.found().joined(self.code)
             self.status.step, self.status.update = self.run.position.values()
             self.status.seconds = self.run.seconds
             self.status.score = self.status.score if self.run.score is None else self.run.score

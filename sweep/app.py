@@ -32,6 +32,8 @@ from worldsweep.sweep.launch import launch, score
 from worldsweep.sweep.own_code import find_modules_in
 from worldsweep.sweep.requests import Requests
 
+GRIDS = ("worldsweep", "basic")  # any other sweeper would tune the seeds
+
 
 def main(arguments: list[str]) -> None:
     register()
@@ -45,6 +47,8 @@ def main(arguments: list[str]) -> None:
     first = ["--multirun"] * options.multirun + ["--config-dir", options.config_dir] * bool(
         options.config_dir
     )
+    if any(each.startswith("hydra/sweeper=") and each.partition("=")[2] not in GRIDS for each in rest):
+        rest = [f"hydra.launcher.seeds={quoted(each)}" if each.startswith("seed=") else each for each in rest]
     sys.argv[1:] = [*first, *(as_meant(argument, sweeping) for argument in rest)]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra raises, instead of printing a traceback
     with _in_plain_words():

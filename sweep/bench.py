@@ -32,7 +32,7 @@ def bench(requests: list[Request], out: str, seconds: float) -> None:
         raise UserError(f"{path} {cause}. Choose another file with --out")
     if any(request.config.cluster.name != "local" for request in requests):
         raise UserError("bench times the machine that it runs on. On a cluster, start it with srun")
-    requests = list({each.config.model_dump_json(exclude={"seed"}): each for each in requests}.values())
+    requests = list({repr(each.config.model_dump(exclude={"seed"})): each for each in requests}.values())
     preload(request.config for request in requests)
     with helper("worldsweep.sweep.preflight") as ask:
         configs = [ask("check", request.config).config for request in requests]

@@ -8,9 +8,12 @@ from pathlib import Path
 import psutil
 
 from worldsweep.runner.config import UserError
+from worldsweep.runner.job import GRACE
+from worldsweep.runner.lease import holder, local_process
 from worldsweep.sweep import scheduler
 from worldsweep.sweep.claims import sweeps_of
 from worldsweep.sweep.pool import settle
+from worldsweep.sweep.processes import kill_family
 from worldsweep.sweep.survey import find_runs, survey
 
 PATIENCE = 120  # seconds
@@ -39,12 +42,26 @@ def main(arguments: list[str]) -> None:
     names = [sweep.job_name for sweep in sweeps if sweep.on_slurm()]
     owners = [owner for sweep in sweeps if (owner := sweep.local_owner())]
     elsewhere = [f"process {owner.pid} on {owner.host}" for owner in owners if not owner.process()]
-    for process in filter(None, (owner.process() for owner in owners)):
+    # A run whose sweep has died is told directly, and killed if it does not hear.
+    workers = [
+        process
+        for run in runs
+        if run.read_status().state == "running" and (process := local_process(run.path))
+    ]
+    for process in [*filter(None, (owner.process() for owner in owners)), *workers]:
         with suppress(psutil.NoSuchProcess):
             process.terminate()
 
-    deadline = time.monotonic() + PATIENCE
-    while (jobs := scheduler.queue(names)) or any(owner.process() for owner in owners):
+    told_at = time.monotonic()
+    deadline = told_at + PATIENCE
+    grace = min([GRACE, *(owner.seconds for run in live if (owner := holder(run.path)))])
+    while (
+        (jobs := scheduler.queue(names))
+        or any(map(_lives, workers))
+        or any(each.process() for each in owners)
+    ):
+        for process in workers if time.monotonic() > told_at + grace else ():
+            kill_family(process)
         if time.monotonic() > deadline:
             raise UserError(f"they were told to stop, but some have not after {PATIENCE} s")
         # Again on each round, since a job may have been requeueing itself.
@@ -60,3 +77,9 @@ def main(arguments: list[str]) -> None:
         if live
         else "Nothing was queued or running."
     )
+
+
+def _lives(process: psutil.Process) -> bool:
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False

@@ -6,13 +6,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 
 from pydantic import BaseModel
 
 from worldsweep.runner.config import UserError
 from worldsweep.runner.files import FORMAT
-from worldsweep.runner.lease import Lease, Owner, holder, leased
+from worldsweep.runner.lease import Lease, Owner, holder, is_copy, leased
 
 SWEEPS = ".sweeps"
 LOCK_PATIENCE = 600  # seconds
@@ -21,6 +22,7 @@ LOCK_PATIENCE = 600  # seconds
 class Claims(BaseModel):
     format: int = FORMAT
     jobs: dict[str, str | None]  # by the run's name. A local sweep has no jobs
+    folder: str | None = None  # the sweep's
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,10 @@ class Sweep:
         return self.path / "code"
 
     @property
+    def pins(self) -> Path:
+        return self.path / "pins"
+
+    @property
     def logs(self) -> Path:
         return self.path / "slurm"
 
@@ -57,19 +63,24 @@ class Sweep:
         return holder(self.path)
 
     def claim(self, lease: Lease, jobs: Mapping[str, str | None]) -> None:
-        lease.write(self.path / "claims.json", Claims(jobs=dict(jobs)).model_dump_json().encode())
+        lease.write(
+            self.path / "claims.json",
+            Claims(jobs=dict(jobs), folder=str(self.path.resolve())).model_dump_json().encode(),
+        )
 
-    def claims(self) -> dict[str, str | None]:
+    @cached_property
+    def claims(self) -> Claims:
         """Leases keep runs safe without these, so lost ones are no error."""
         try:
-            return Claims.model_validate_json((self.path / "claims.json").read_bytes()).jobs
+            return Claims.model_validate_json((self.path / "claims.json").read_bytes())
         except (FileNotFoundError, ValueError):
-            return {}
+            return Claims(jobs={})
 
 
 def sweeps_of(study: Path) -> list[Sweep]:
-    """Oldest first."""
-    return [Sweep(path) for path in sorted((study / SWEEPS).glob("[0-9]*"))]
+    """Oldest first. Those that came along when the study was copied belong to the original."""
+    sweeps = map(Sweep, sorted((study / SWEEPS).glob("[0-9]*")))
+    return [sweep for sweep in sweeps if not is_copy(sweep.path, sweep.claims.folder)]
 
 
 @contextmanager

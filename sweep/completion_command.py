@@ -9,7 +9,8 @@ from typing import Any
 
 import argcomplete
 
-from worldsweep.runner.config import UserError, flatten
+from worldsweep.runner.config import UserError
+from worldsweep.store.settings import flatten
 from worldsweep.sweep.cli import VERBS
 
 

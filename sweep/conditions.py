@@ -10,7 +10,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from worldsweep.runner.config import condition_of, differing
+from worldsweep.store.settings import condition_of, differing, same
 from worldsweep.sweep.requests import Request
 
 MAX_LENGTH = 120
@@ -70,7 +70,7 @@ class Conditions:
             if key in request.typed and key not in request.changed
         ]:
             name = condition_name(request.choices, _pick(settings, request.changed + typed))
-        if self.claimed.setdefault(name, settings) != settings:
+        if not same(self.claimed.setdefault(name, settings), settings):
             name = _with_hash(name, json.dumps(settings, sort_keys=True))
         return name
 

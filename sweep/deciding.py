@@ -4,11 +4,14 @@ from collections.abc import Callable, Sequence
 from itertools import combinations
 from pathlib import Path
 
+import pandas as pd
+
 from worldsweep.analysis import Contrast, Reading, ReportError, Results, read, write_report
 from worldsweep.analysis.decisions import FILE, MAX_COMPARISONS, Decision, Rules
 from worldsweep.analysis.findings import probability
 from worldsweep.analysis.report import condition_called
-from worldsweep.analysis.results import Standing, listing, plain_tasks
+from worldsweep.analysis.results import RUN, Standing, listing, plain_tasks
+from worldsweep.analysis.selection import Missing
 from worldsweep.analysis.terminal import show
 from worldsweep.runner.config import UserError, parse, unknown
 from worldsweep.runner.folder import RunFolder
@@ -17,7 +20,7 @@ from worldsweep.sweep.progress import console
 from worldsweep.sweep.requests import Request
 
 Run = Callable[[list[tuple[int, int]]], list[RunFolder]]
-"""Finishes a run for each request's number and seed, and gives their folders."""
+"""Ends a run for each request's number and seed, though it may fail, and gives their folders."""
 
 
 def decide(
@@ -66,7 +69,8 @@ def _contrasts(
     results: Results, names: list[str], baseline: str | None, tasks: Sequence[str]
 ) -> list[Contrast]:
     """The report's primary comparisons, among these conditions."""
-    scores = results.scores[results.scores["condition"].isin(names)]
+    scores = pd.concat([results.scores, pd.DataFrame(results.missing, columns=Missing._fields)[RUN]])
+    scores = scores[scores["condition"].isin(names)]
     if strange := [task for task in tasks if task not in set(scores["task"])]:
         raise UserError(unknown("task", strange[0], list(scores["task"].unique())))
     if results.primary and not baseline:
@@ -97,7 +101,7 @@ def _fixed(study: Path, rules: Rules, metric: str | None, scored: str, contrasts
         rules.check_reach(len(contrasts))
     except ValueError as error:
         raise UserError(str(error)) from None
-    decision = Decision(rules=rules, metric=metric, scored=scored, contrasts=contrasts)
+    decision = Decision(rules=rules, metric=metric, scored=scored, contrasts=contrasts, welch=True)
     with locked(study) as lock:
         if not (stored := Decision.read(study)):
             lock.write(study / FILE, decision.model_dump_json(indent=2).encode() + b"\n")

@@ -10,6 +10,8 @@ from worldsweep.runner.folder import EVALUATIONS, RunFolder
 from worldsweep.runner.job import Job
 from worldsweep.runner.lease import Lease
 from worldsweep.runner.provenance import describe_sweep
+from worldsweep.store.secrets import masked
+from worldsweep.store.settings import differing, flatten, merged
 from worldsweep.sweep.conditions import condition_name
 from worldsweep.sweep.plan import Check, Checked, Plan
 from worldsweep.sweep.requests import Request, group_of
@@ -35,7 +37,7 @@ class Evaluations:
         self.jobs: dict[RunFolder, tuple[Job, Checked]] = {}
         provenance = describe_sweep()
         for request, change in zip(requests, changes, strict=True):
-            name, refusals, before = condition_name([], change), {}, len(self.jobs)
+            name, refusals, before = condition_name([], masked(change)), {}, len(self.jobs)
             for run, values in stored.items():
                 if run.path.parent in refusals:
                     continue
@@ -63,8 +65,15 @@ class Evaluations:
         for study in self.studies:
             survey = Survey(study)
             jobs = [pair for folder, pair in self.jobs.items() if folder.study == study]
-            if outdated := [job.folder for job, _ in jobs if job.config.code == "redo" and _is_outdated(job)]:
-                plan.notices.append(set_aside(study, outdated, survey))
+            outdated = [(job, found) for job, _ in jobs if (found := _changes(job))]
+            for job, found in outdated:
+                if job.config.code == "same":
+                    raise UserError(
+                        f"since {job.folder.name} was made, this has changed: {', '.join(found)}. Add "
+                        "code=accept to keep it beside new evaluations, or code=redo to make it again."
+                    )
+            if redone := [job.folder for job, _ in outdated if job.config.code == "redo"]:
+                plan.notices.append(set_aside(study, redone, survey))
             for job, checked in jobs:
                 plan.add(job, checked, survey)
         return plan
@@ -100,10 +109,19 @@ def _evaluation_config(stored: dict[str, Any], asked: RunConfig, changes: dict[s
     scoring = stored["eval"] | {"controls": False}
     for key in {key.partition(".")[0] for key in changes}:
         value = getattr(asked.eval, key)
-        scoring[key] = scoring[key] | value if isinstance(value, dict) and "_target_" not in value else value
+        scoring[key] = (
+            merged(scoring[key], value) if isinstance(value, dict) and "_target_" not in value else value
+        )
     wandb = stored["wandb"] | asked.wandb.model_dump(exclude_defaults=True)
     return parse(RunConfig, stored | asked.model_dump(include=HOW_TO_RUN) | {"eval": scoring, "wandb": wandb})
 
 
-def _is_outdated(job: Job) -> bool:
-    return bool(job.code.changes_since(*job.folder.read_status().code))
+def _changes(job: Job) -> list[str]:
+    """Since this evaluation was last made."""
+    if not (status := job.folder.read_status()).finished:
+        return []
+    then, now = (
+        dict(flatten(masked(each))) for each in (job.folder.read_config()["eval"], job.config.eval.scoring())
+    )
+    modules = [f"the code of {name}" for name in job.code.changes_since(*status.code)]
+    return modules + [f"eval.{key}" for key in differing(then, now)]

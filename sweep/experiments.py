@@ -6,10 +6,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from worldsweep.runner.config import NOT_CONDITION, UserError, differing, parse, unknown
+from worldsweep.runner.config import UserError, parse, unknown
 from worldsweep.runner.folder import EVALUATIONS, RunFolder, Status
 from worldsweep.runner.job import Job
 from worldsweep.runner.lease import ATTEMPTS, Lease
+from worldsweep.store.secrets import masked
+from worldsweep.store.settings import NOT_CONDITION, differing
 from worldsweep.sweep.conditions import condition_name
 from worldsweep.sweep.evaluations import changes_of
 from worldsweep.sweep.requests import Request, group_of
@@ -30,7 +32,9 @@ class Experiment:
         """`members` has each request's name, and the overrides that may tell it from others of that name."""
         self.names, self.members, self.sources = list(names), members, list(sources)
         self.evaluations, self.design = dict(evaluations or {}), None
-        self.folders = {condition_name([], changes_of(each)): name for name, each in self.evaluations.items()}
+        self.folders = {
+            condition_name([], masked(changes_of(each))): name for name, each in self.evaluations.items()
+        }
         if names or design or evaluations:
             from worldsweep.analysis.experiments import Design
 
@@ -74,7 +78,7 @@ def reuse(job: Job, studies: list[str], lock: Lease) -> bool:
             continue
         stored = source.read_config()
         run = StoredRun(source, stored, Status() if config.code == "accept" else status)
-        if run.changes(config, job.code) or differing(stored["eval"], config.eval.scoring()):
+        if run.changes(config, job.code) or differing(masked(stored["eval"]), masked(config.eval.scoring())):
             continue
         draft = RunFolder(lock.desk / "reused")
         shutil.copytree(

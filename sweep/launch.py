@@ -28,20 +28,27 @@ Work = TypeVar("Work", Placing, Evaluations)
 
 
 def launch(
-    requests: list[Request], experiment: Experiment | None = None, wait: bool = False
+    requests: list[Request],
+    experiment: Experiment | None = None,
+    wait: bool = False,
+    bears_failures: bool = False,
 ) -> list[RunFolder]:
     """Gives each request's folder, once its run has finished, is queued on SLURM, or is another process's.
 
-    With `wait` all have finished.
+    With `wait` all have finished; or failed, if the caller `bears_failures`.
     """
     configs, experiment = [request.config for request in requests], experiment or Experiment()
     later = list(experiment.evaluations.values())
     placing = _carry_out(
-        lambda check: Placing(requests, check, experiment), configs, configs, wait or bool(later)
+        lambda check: Placing(requests, check, experiment),
+        configs,
+        configs,
+        wait or bool(later),
+        bears_failures,
     )
     folders = [placing.placed[number] for number in range(len(requests))]
     if done := [folder.path for folder in folders if later and folder.read_status().state == "done"]:
-        evaluate(done, later, wait)
+        evaluate(done, later, wait, bears_failures)
     return folders
 
 
@@ -50,11 +57,17 @@ def score(folder: RunFolder) -> float | None:
     return folder.validation_score() if folder.read_status().finished else None
 
 
-def evaluate(paths: list[Path], requests: list[Request], wait: bool = False) -> None:
+def evaluate(
+    paths: list[Path], requests: list[Request], wait: bool = False, bears_failures: bool = False
+) -> None:
     conditions = {run.path.parent: run for run in find_runs(paths) if not run.trained}
     stored = [RunConfig.model_construct(**run.read_config()) for run in conditions.values()]
     _carry_out(
-        lambda check: Evaluations(paths, requests, check), [each.config for each in requests], stored, wait
+        lambda check: Evaluations(paths, requests, check),
+        [each.config for each in requests],
+        stored,
+        wait,
+        bears_failures,
     )
 
 
@@ -63,6 +76,7 @@ def _carry_out(
     asked: list[RunConfig],
     trained: list[RunConfig],
     wait: bool,
+    bears_failures: bool,
 ) -> Work:
     if len({config.cluster.name for config in asked}) > 1:
         raise UserError("a sweep runs either on cluster=local or on cluster=slurm, not on both")
@@ -88,15 +102,20 @@ def _carry_out(
             with uploading(plan.jobs, pool.signals):
                 watch_pool(pool)
     folders = [*plan.finished, *plan.live, *(job.folder for job in plan.jobs)]
+    if moved := [study for study in work.studies if not study.exists()]:
+        raise UserError(
+            f"{near(moved[0])} was moved while the sweep ran, so its runs have stopped. "
+            "Give its new place as root= and study=, and they go on from their checkpoints"
+        )
     waits = wait or (isinstance(cluster, SlurmConfig) and cluster.wait)
     if waits and not pool.signals and any(each.live for each in survey(folders)[0]):
         wait_for_jobs(folders)
-    _conclude(folders, pool.signals)
+    _conclude(folders, pool.signals, plan.warnings, bears_failures)
     return work
 
 
 def _announce(plan: Plan) -> None:
-    for notice in plan.notices:
+    for notice in [*plan.notices, *plan.warnings]:
         console.print(notice)
     live = f", {len(plan.live)} left alone because they are running or queued" if plan.live else ""
     console.print(f"{len(plan.jobs)} run(s) to do, {len(plan.finished)} already finished{live}.")
@@ -128,10 +147,14 @@ def _submit(plan: Plan, locks: dict[Path, Lease]) -> None:
             )
 
 
-def _conclude(folders: list[RunFolder], signals: list[int]) -> None:
+def _conclude(folders: list[RunFolder], signals: list[int], said: list[str], bears_failures: bool) -> None:
     findings = survey(folders)[0]
     counts = Counter(each.state for each in findings)
     console.print(", ".join(f"{count} {state}" for state, count in sorted(counts.items())) + ".")
+    for warning in dict.fromkeys(
+        text for each in findings for text in each.status.warnings if text not in said
+    ):
+        console.print(warning)
     for each in findings:
         if each.state in ("diverged", "failed"):
             console.print(
@@ -141,6 +164,12 @@ def _conclude(folders: list[RunFolder], signals: list[int]) -> None:
         console.print(f"To follow them: worldsweep status {shlex.quote(near(study))}")
     for study in sorted({each.folder.study for each in findings if each.status.finished}):
         console.print(f"For the tables: worldsweep report {shlex.quote(near(study))}")
-    if any(not each.status.finished and not each.live for each in findings):
+    left = {each.state for each in findings if not each.status.finished and not each.live}
+    if left == {"failed"} and not signals:
+        if bears_failures:
+            return
+        console.print("Once the cause is put right, the same command tries the failed runs again.")
+        sys.exit(1)
+    if left:
         console.print("Run the same command again to go on.")
         sys.exit(128 + signals[0] if signals else 1)

@@ -5,6 +5,9 @@ from pathlib import Path
 
 from worldsweep.runner.config import PARTS, UserError
 
+searched: list[str] = []
+"""The folders that have been added to the search path."""
+
 
 def find_modules_in(config_dir: str | Path | None) -> None:
     """After everything installed, so that a file called random.py hides nothing."""
@@ -13,4 +16,5 @@ def find_modules_in(config_dir: str | Path | None) -> None:
         if not (top := Path(config_dir).resolve()).is_dir():
             raise UserError(f"--config-dir: {config_dir} is not a folder")
         folders += [top, *(top / group for group in PARTS if (top / group).is_dir())]
-    sys.path += [name for name in dict.fromkeys(map(str, folders)) if name not in sys.path]
+    searched[:] = dict.fromkeys(map(str, folders))
+    sys.path += [name for name in searched if name not in sys.path]

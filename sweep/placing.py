@@ -3,12 +3,13 @@
 from dataclasses import replace
 from pathlib import Path
 
-from worldsweep.runner.config import RunConfig, UserError, condition_of, differing, flatten
+from worldsweep.runner.config import RunConfig, UserError
 from worldsweep.runner.fingerprint import Fingerprint
 from worldsweep.runner.folder import RunFolder
 from worldsweep.runner.job import Job
 from worldsweep.runner.lease import Lease
 from worldsweep.runner.provenance import describe_sweep
+from worldsweep.store.settings import condition_of, differing, flatten, same
 from worldsweep.sweep.conditions import Conditions
 from worldsweep.sweep.experiments import Experiment, reuse
 from worldsweep.sweep.plan import Check, Checked, Plan
@@ -79,7 +80,7 @@ class Placing:
                 config, folder, checked.code, checked.gpus, {"command": request.overrides} | self.provenance
             )
             first = self.jobs.setdefault(folder, (job, checked))[0].config
-            if first != config:
+            if not same(first.model_dump(), config.model_dump()):
                 keys = differing(dict(flatten(first.model_dump())), dict(flatten(config.model_dump())))
                 raise UserError(
                     f"two runs of this sweep differ only in {', '.join(keys) or 'eval'}, which is no part "

@@ -25,6 +25,7 @@ class Checked(NamedTuple):
     kept_bytes: int  # on disk when it has finished
     passing_bytes: int  # more, until then
     defaults: dict[str, Any]  # of the parts' classes
+    warnings: list[str]
 
 
 Check = Callable[[RunConfig], Checked]
@@ -34,7 +35,7 @@ def once_for_all_seeds(check: Check) -> Check:
     known: dict[str, Checked] = {}
 
     def checked(config: RunConfig) -> Checked:
-        if (key := config.model_dump_json(exclude={"seed"})) not in known:
+        if (key := repr(config.model_dump(exclude={"seed"}))) not in known:
             known[key] = check(config)
         return known[key]._replace(config=known[key].config.model_copy(update={"seed": config.seed}))
 
@@ -47,6 +48,7 @@ class Plan:
     finished: list[RunFolder] = field(default_factory=list)
     live: list[RunFolder] = field(default_factory=list)  # running, or waiting in SLURM's queue
     notices: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # of the parts
     before: dict[RunFolder, Status] = field(default_factory=dict)
     kept_bytes: int = 0
     passing_bytes: int = 0
@@ -62,6 +64,7 @@ class Plan:
             self.live.append(job.folder)
         else:
             self.jobs.append(job)
+            self.warnings += [text for text in checked.warnings if text not in self.warnings]
             self.before[job.folder] = found.status
             if not job.folder.trained:
                 self.kept_bytes += checked.kept_bytes

@@ -2,17 +2,20 @@
 
 import multiprocessing.connection
 import signal
+import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.process import BaseProcess
 
+import psutil
+
 from worldsweep.runner.config import LocalConfig
 from worldsweep.runner.folder import RunFolder, State
-from worldsweep.runner.job import BUSY, Job
+from worldsweep.runner.job import BUSY, GRACE, Job
 from worldsweep.runner.lease import leased
-from worldsweep.sweep.processes import CONTEXT, call
+from worldsweep.sweep.processes import CONTEXT, call, kill_family
 
 POLL_SECONDS = 0.5
 
@@ -36,13 +39,17 @@ def least_used_gpu(gpus: int, in_use: list[int | None]) -> int | None:
 
 
 class Pool:
-    """The first SIGINT or SIGTERM has every run save and stop. A second Ctrl-C kills them."""
+    """The first SIGINT or SIGTERM has every run save and stop. A second Ctrl-C kills them.
+
+    So does the end of their grace time, since a run that hangs never hears.
+    """
 
     def __init__(self, jobs: list[Job], cores: int) -> None:
         self.waiting, self.cores = deque(jobs), cores
         self.workers: list[Worker] = []
         self.busy: list[RunFolder] = []  # left alone, because another process has them
         self.signals: list[int] = []
+        self.told_at: float | None = None
 
     def hear(self, number: int, _: object) -> None:
         self.signals.append(number)
@@ -66,7 +73,8 @@ class Pool:
 
     def _start_workers(self) -> None:
         while self.waiting and has_room(self.waiting[0], [w.job for w in self.workers], self.cores):
-            job = self.waiting.popleft()
+            if not (job := self.waiting.popleft()).folder.study.exists():  # it has been moved
+                continue
             gpu = least_used_gpu(job.gpus, [worker.gpu for worker in self.workers])
             process = CONTEXT.Process(target=call, args=("worldsweep.runner.worker:work", job, gpu))
             process.start()
@@ -74,8 +82,14 @@ class Pool:
 
     def _stop_workers(self) -> None:
         # On every tick, since a worker that has only just started is not listening yet.
+        self.told_at = self.told_at or time.monotonic()
         for worker in self.workers:
-            worker.process.kill() if self.signals.count(signal.SIGINT) > 1 else worker.process.terminate()
+            grace = min(GRACE, worker.job.config.cluster.lease_seconds)
+            if self.signals.count(signal.SIGINT) > 1 or time.monotonic() - self.told_at > grace:
+                with suppress(psutil.NoSuchProcess):
+                    kill_family(psutil.Process(worker.process.pid))
+            else:
+                worker.process.terminate()
 
     def _settle(self, worker: Worker) -> None:
         """A worker that died could not say so itself."""
@@ -94,7 +108,7 @@ class Pool:
 
 def settle(folder: RunFolder, state: State, error: str | None = None) -> None:
     """End a run that has not said how it ended, and that no process has. `status` can tell without this."""
-    if folder.read_status().state not in ("queued", "running"):
+    if not folder.study.exists() or folder.read_status().state not in ("queued", "running"):
         return
     with suppress(OSError), leased(folder.path) as lease:
         if lease and (status := folder.read_status()).state in ("queued", "running"):

@@ -1,21 +1,28 @@
-"""Workers are forked from one server that has already imported torch and the run's code.
+"""Workers are forked from one server that has already imported torch and worldsweep, so they start at once.
 
-They start at once, and editing a file while a sweep runs changes none of its runs.
+Each imports the user's code for itself, which shows what its run uses.
 """
 
+import atexit
 import json
 import multiprocessing.forkserver
+import multiprocessing.resource_tracker
 import os
 import pkgutil
+import shutil
 import signal
 import sys
+import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
+import psutil
+
 from worldsweep.runner.config import PARTS, RunConfig, UserError
+from worldsweep.runner.sources import PINS_VARIABLE
 
 CONTEXT = multiprocessing.get_context("forkserver")
 MODULES_VARIABLE = "WORLDSWEEP_PRELOAD"
@@ -31,26 +38,37 @@ ENVIRONMENT = {
 
 
 def preload(configs: Iterable[RunConfig]) -> None:
-    """Start the server, which imports the parts of these configs."""
+    """Start the server, which imports those of the configs' parts that are ours."""
     parts = [getattr(config, part) for config in configs for part in PARTS]
     modules = {str(part.get("_target_")).rpartition(".")[0] for part in parts}
-    modules |= {str(part.get("id")).rpartition(":")[0] for part in parts}  # of a Gymnasium environment
-    os.environ[MODULES_VARIABLE] = json.dumps([sys.path, sorted(modules - {""})])
+    ours = sorted(name for name in modules if name.startswith("worldsweep."))
+    os.environ[MODULES_VARIABLE] = json.dumps([sys.path, ours])
+    if PINS_VARIABLE not in os.environ:
+        os.environ[PINS_VARIABLE] = pins = tempfile.mkdtemp(prefix="worldsweep-")
+        atexit.register(shutil.rmtree, pins, ignore_errors=True)
     for name, value in ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     CONTEXT.set_forkserver_preload(["worldsweep.sweep.preload"])
-    with deaf_to_warnings():
+    with deaf_to_signals():
         multiprocessing.forkserver.ensure_running()
 
 
 @contextmanager
-def deaf_to_warnings() -> Iterator[None]:
-    """For processes started inside, which SLURM's warning of the time limit would reach and kill."""
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGUSR2})
-    try:
+def deaf_to_signals() -> Iterator[None]:
+    """For processes started inside: SLURM's warning of the time limit, and Ctrl-C until they can take it."""
+    with ExitStack() as stack:
+        for _ in range(2):  # starting the tracker unblocks Ctrl-C
+            before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGUSR2, signal.SIGINT})
+            stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
+            multiprocessing.resource_tracker.ensure_running()
         yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def kill_family(process: psutil.Process) -> None:
+    with suppress(psutil.NoSuchProcess):
+        for member in [*process.children(recursive=True), process]:
+            with suppress(psutil.NoSuchProcess):
+                member.kill()
 
 
 def end_with_parent() -> None:
@@ -69,10 +87,13 @@ def end_with_parent() -> None:
 def helper(module: str) -> Iterator[Callable[..., Any]]:
     """Calls the module's functions, by name, in one worker, so that this process does without torch."""
     with ProcessPoolExecutor(1, CONTEXT, end_with_parent) as worker:
+        process = psutil.Process(worker.submit(os.getpid).result())
         try:
             yield lambda name, *values: worker.submit(call, f"{module}:{name}", *values).result()
         except BrokenExecutor:
             raise UserError("the process that builds the agents died, as when memory runs out") from None
+        finally:
+            kill_family(process)  # it may hang in the user's code
 
 
 def call(function: str, *arguments: Any) -> Any:

@@ -10,7 +10,9 @@ import hydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig, OmegaConf
 
-from worldsweep.runner.config import PARTS, RunConfig, condition_of, parse
+from worldsweep.runner.config import PARTS, RunConfig, parse
+from worldsweep.store.settings import condition_of, same
+from worldsweep.sweep.concealing import conceal, concealed_overrides
 
 GROUPS = (*PARTS, "recipe")
 
@@ -38,16 +40,17 @@ class Requests:
         others = tuple(override for override in overrides if not seeds or override != seeds[-1][0])
         if seeds and (known := self._composed.get(others)):
             config = known.config.model_copy(update={"seed": int(seeds[-1][1])})
-            self.all.append(replace(known, config=config, overrides=list(overrides)))
+            own = [seeds[-1][0] if each == f"seed={known.config.seed}" else each for each in known.overrides]
+            self.all.append(replace(known, config=config, overrides=own))
             return
         composed = load(list(overrides))
         task = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
         self.add(task, composed.hydra)
-        if not re.search(r"\$\{[^}]*seed", str(_plain(task, resolve=False))):
+        if seeds and not re.search(r"\$\{[^}]*seed", str(_plain(task, resolve=False))):
             self._composed[others] = self.all[-1]
 
     def add(self, config: DictConfig, hydra_config: Any) -> None:
-        values = _plain(config, resolve=True)
+        values = conceal(_plain(config, resolve=True), _plain(config, resolve=False))
         checked = parse(RunConfig, values)
         chosen = {group: hydra_config.runtime.choices.get(group) for group in GROUPS}
         usual = self._default(agent=chosen["agent"], env=chosen["env"]).hydra.runtime.choices
@@ -59,7 +62,7 @@ class Requests:
         overrides = list(hydra_config.overrides.task)
         typed = [override.key_or_group for override in OverridesParser.create().parse_overrides(overrides)]
         changed = _changed(config, self._default(**chosen))
-        self.all.append(Request(checked, overrides, choices, changed, typed))
+        self.all.append(Request(checked, concealed_overrides(overrides, values), choices, changed, typed))
 
     def _default(self, **chosen: str | None) -> DictConfig:
         overrides = tuple(f"{group}='{choice}'" for group, choice in chosen.items() if choice is not None)
@@ -80,12 +83,17 @@ def _changed(config: DictConfig, default: DictConfig) -> list[str]:
     for key in sorted(written):
         if key not in usual:
             changed.append(key)
-        elif written[key] != usual[key]:
+        elif not same(written[key], usual[key]):
             probe = copy.deepcopy(config)
             OmegaConf.update(probe, key, usual[key], merge=False)
-            if OmegaConf.select(probe, key) != OmegaConf.select(config, key):
+            if not same(_value(probe, key), _value(config, key)):
                 changed.append(key)
     return changed
+
+
+def _value(config: DictConfig, key: str) -> Any:
+    value = OmegaConf.select(config, key)
+    return OmegaConf.to_container(value, resolve=True) if OmegaConf.is_config(value) else value
 
 
 def _plain(config: DictConfig, *, resolve: bool) -> dict[str, Any]:

@@ -15,8 +15,10 @@ from submitit.core.utils import FailedJobError
 from worldsweep.runner.config import SlurmConfig, UserError
 from worldsweep.runner.job import Job
 from worldsweep.runner.lease import Lease
+from worldsweep.runner.secrecy import secrets_of
 from worldsweep.sweep import scheduler
 from worldsweep.sweep.claims import Sweep
+from worldsweep.sweep.own_code import searched
 from worldsweep.sweep.slurm_job import SlurmJob
 from worldsweep.sweep.snapshot import take_snapshot
 
@@ -41,7 +43,9 @@ def submit(study: Path, runs: list[Job], lock: Lease, shares: int) -> Iterator[d
     batches, width = divide(runs, cluster.runs_per_job, _room(cluster, shares)), scheduler.max_array()
     sweep, claims = Sweep.new(study), dict[str, str]()
     try:
-        take_snapshot(sweep.code, {module for run in runs for module in run.code.modules})
+        modules = {module for run in runs for module in run.code.modules}
+        take_snapshot(sweep.code, modules, secrets_of([run.config for run in runs]))
+        sweep.pins.mkdir()
         executor = submitit.SlurmExecutor(sweep.logs, max_num_timeout=cluster.max_requeues)
         executor.update_parameters(**parameters(cluster, sweep), array_parallelism=width)
         for first in range(0, len(batches), width):
@@ -49,7 +53,7 @@ def submit(study: Path, runs: list[Job], lock: Lease, shares: int) -> Iterator[d
             with contextlib.redirect_stderr(
                 io.StringIO()
             ):  # submitit prints the reason as well as raising it
-                queued = executor.map_array(SlurmJob(sweep.code), array)
+                queued = executor.map_array(SlurmJob(sweep, searched), array)
             jobs = {
                 run.folder.name: job.job_id for job, batch in zip(queued, array, strict=True) for run in batch
             }

@@ -12,7 +12,9 @@ from worldsweep.runner.fingerprint import fingerprint
 from worldsweep.runner.folder import RunFolder
 from worldsweep.runner.job import Job
 from worldsweep.runner.lease import JOB_VARIABLE
+from worldsweep.runner.sources import PINS_VARIABLE
 from worldsweep.sweep import scheduler
+from worldsweep.sweep.claims import Sweep
 from worldsweep.sweep.pool import Pool, settle
 from worldsweep.sweep.processes import preload
 from worldsweep.sweep.uploader import uploading
@@ -21,12 +23,14 @@ from worldsweep.sweep.uploader import uploading
 class SlurmJob(submitit.helpers.Checkpointable):
     """Requeued, it is called with the same runs, whose folders say what is left to do."""
 
-    def __init__(self, snapshot: Path) -> None:
-        self.snapshot = snapshot
+    def __init__(self, sweep: Sweep, searched: list[str]) -> None:
+        """Modules that are imported by name are not in the snapshot, and are looked for in `searched`."""
+        self.snapshot, self.pins, self.searched = sweep.code, sweep.pins, searched
 
     def __call__(self, runs: list[Job]) -> None:
         os.environ[JOB_VARIABLE] = job = submitit.JobEnvironment().job_id
-        sys.path.append(str(Path.cwd()))
+        os.environ[PINS_VARIABLE] = str(self.pins)
+        sys.path += self.searched
         cluster, requeue = runs[0].config.cluster, signal.getsignal(signal.SIGUSR2)
         assert isinstance(cluster, SlurmConfig)
         assert callable(requeue)

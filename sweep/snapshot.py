@@ -3,26 +3,27 @@
 import importlib.util
 import shutil
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
-from worldsweep.runner.fingerprint import is_installed
+from worldsweep.runner.sources import is_installed
 
-PACKAGES = ("agents", "augment", "envs", "planners", "runner", "sweep")
+PACKAGES = ("agents", "augment", "envs", "planners", "runner", "store", "sweep")
 LARGE = 10 << 20  # bytes: such a file is data, and is linked to
 
 
-def take_snapshot(destination: Path, modules: Iterable[str]) -> None:
+def take_snapshot(destination: Path, modules: Iterable[str], secrets: list[str]) -> None:
     """worldsweep, and the top-level module or package of each of the user's `modules`."""
     for package in PACKAGES:
-        _copy(f"worldsweep.{package}", destination)
+        _copy(f"worldsweep.{package}", destination, [])
     (
         destination / "worldsweep" / "__init__.py"
     ).touch()  # a namespace package would yield to the installed one
     for name in {module.partition(".")[0] for module in modules} - {"worldsweep"}:
-        _copy(name, destination)
+        _copy(name, destination, secrets)
 
 
-def _copy(name: str, destination: Path) -> None:
+def _copy(name: str, destination: Path, secrets: list[str]) -> None:
     spec = importlib.util.find_spec(name)
     assert spec
     target = destination.joinpath(*name.split("."))
@@ -37,13 +38,17 @@ def _copy(name: str, destination: Path) -> None:
         if is_installed(name, source) and not name.startswith("worldsweep."):
             continue  # it may not work elsewhere. The job checks its hash
         if source.is_file():
-            shutil.copy2(source, target.with_suffix(source.suffix))
+            _copy_or_link(secrets, str(source), str(target.with_name(source.name)))
         elif source.is_dir():
-            shutil.copytree(source, target, False, ignored, _copy_or_link, True, dirs_exist_ok=True)
+            shutil.copytree(
+                source, target, False, ignored, partial(_copy_or_link, secrets), True, dirs_exist_ok=True
+            )
 
 
-def _copy_or_link(source: str, target: str) -> None:
-    if Path(source).stat().st_size > LARGE:
+def _copy_or_link(secrets: list[str], source: str, target: str) -> None:
+    if Path(source).stat().st_size > LARGE or any(
+        each.encode() in Path(source).read_bytes() for each in secrets
+    ):
         Path(target).symlink_to(Path(source).resolve())
     else:
         shutil.copy2(source, target)

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import shlex
 import time
 from collections import Counter
 from datetime import timedelta
@@ -13,12 +14,11 @@ from rich.live import Live
 from rich.text import Text
 from tabulate import tabulate
 
-from worldsweep.runner.folder import State
 from worldsweep.sweep.progress import console, near
 from worldsweep.sweep.survey import Finding, find_runs, survey
 
 WATCH_SECONDS = 5
-URGENCY: tuple[State, ...] = ("failed", "running", "interrupted", "diverged", "queued", "done")
+URGENCY = ("failed", "stalled", "running", "interrupted", "diverged", "queued", "done")
 
 
 def parser() -> argparse.ArgumentParser:
@@ -39,7 +39,7 @@ def main(arguments: list[str]) -> None:
     if options.watch:
         with Live(console=console, auto_refresh=False, transient=True) as screen:
             while any(each.live for each in findings):
-                pressing = sorted(findings, key=lambda each: URGENCY.index(each.state))[: console.height - 4]
+                pressing = sorted(findings, key=lambda each: URGENCY.index(each.shown))[: console.height - 4]
                 lines = [_counts(findings), *_table(pressing).splitlines()]
                 screen.update(Group(*(Text(line, no_wrap=True) for line in lines)), refresh=True)
                 time.sleep(WATCH_SECONDS)
@@ -48,17 +48,19 @@ def main(arguments: list[str]) -> None:
     for each in findings:
         if each.state == "failed" and each.log and each.log.exists():
             print(f"The log of {each.folder.name}: {near(each.log)}")
+    for study in sorted({each.folder.study for each in findings if each.stalled}):
+        print(f"To end a stalled run: worldsweep cancel {shlex.quote(near(study))}")
     for doubt in doubts:
         print(f"The state of SLURM jobs is unknown, because {doubt}")
 
 
 def record(finding: Finding) -> dict[str, Any]:
     status = finding.status
-    timed = finding.state == "running" and status.progress > 0
+    timed = finding.shown == "running" and status.progress > 0
     return {
         "study": finding.folder.study.name,
         "run": finding.folder.name,
-        "state": finding.state,
+        "state": finding.shown,
         "progress": status.progress,
         "step": status.step,
         "score": status.score,
@@ -89,5 +91,5 @@ def _table(findings: list[Finding]) -> str:
 
 
 def _counts(findings: list[Finding]) -> str:
-    counts = Counter(each.state for each in findings)
+    counts = Counter(each.shown for each in findings)
     return ", ".join(f"{counts[state]} {state}" for state in URGENCY if counts[state]) + "."

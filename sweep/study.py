@@ -1,15 +1,18 @@
 """A study's folder: what is stored there, and whether a sweep may add to it."""
 
 import copy
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from worldsweep.runner.config import NOT_CONDITION, RunConfig, UserError, condition_of, differing, parse
+from worldsweep.runner.config import RunConfig, UserError, parse
 from worldsweep.runner.fingerprint import Fingerprint
 from worldsweep.runner.folder import RunFolder, Status
+from worldsweep.store.secrets import masked
+from worldsweep.store.settings import NOT_CONDITION, condition_of, differing, is_one_value, same
 from worldsweep.sweep.survey import Survey
 
 SET_ASIDE = "_superseded"
@@ -33,6 +36,8 @@ def stored_runs(study: Path, survey: Survey) -> dict[str, list[StoredRun]]:
     """By condition. A run that has stored nothing, and is not about to, can start again under any code."""
     conditions: dict[str, list[StoredRun]] = {}
     for path in sorted(study.glob("*/seed*/status.json")):
+        if not re.fullmatch(r"seed\d+", path.parent.name):
+            continue
         found = survey.find(folder := RunFolder(path.parent))
         if found.status.finished or found.live or folder.has_checkpoint():
             run = StoredRun(folder, folder.read_config(), found.status)
@@ -50,9 +55,9 @@ def with_stored_settings(config: RunConfig, stored: StoredRun, defaults: Mapping
 
 def _overwrite(values: dict[str, Any], stored: Mapping[str, Any]) -> None:
     for key in values.keys() & stored.keys():
-        if isinstance(values[key], dict) and isinstance(stored[key], dict):
+        if isinstance(values[key], dict) and isinstance(stored[key], dict) and not is_one_value(key):
             _overwrite(values[key], stored[key])
-        else:
+        elif not same(masked({key: values[key]}), masked({key: stored[key]})):  # a secret is today's
             values[key] = copy.deepcopy(stored[key])
 
 

@@ -1,13 +1,14 @@
 """What state runs are really in. A process that was killed has left "running" in its file."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 
 from worldsweep.runner.config import UserError
 from worldsweep.runner.folder import RunFolder, State, Status
-from worldsweep.runner.lease import holder
+from worldsweep.runner.lease import holder, local_process
+from worldsweep.store.runs import is_run
 from worldsweep.sweep import scheduler
 from worldsweep.sweep.claims import Sweep, sweeps_of
 
@@ -23,6 +24,11 @@ class Finding:
     cause: str | None = None
     job: str | None = None
     log: Path | None = None
+    stalled: bool = False  # running, but not getting anywhere
+
+    @property
+    def shown(self) -> str:
+        return "stalled" if self.stalled else self.state
 
     @property
     def live(self) -> bool:
@@ -38,10 +44,10 @@ def find_runs(paths: Iterable[Path]) -> list[RunFolder]:
         top = path.resolve()
         patterns = ("", "seed*/", "*/seed*/", "*/*/seed*/")
         files = next(filter(None, (list(top.glob(f"{depth}status.json")) for depth in patterns)), [])
-        runs = [file.parent for file in files if re.fullmatch(r"seed\d+", file.parent.name)]
+        runs = [file.parent for file in files if is_run(file.parent)]
         if not runs:
             raise UserError(f"{path} holds no runs")
-        for run in sorted(runs, key=lambda run: (run.parent, int(run.name.removeprefix("seed")))):
+        for run in sorted(runs, key=lambda run: (run.parent, len(run.name), run.name)):
             found |= dict.fromkeys([RunFolder(run), *RunFolder(run).evaluations()])
     return list(found)
 
@@ -62,7 +68,7 @@ class Survey:
         self.local = {sweep for sweep in self.sweeps if sweep.local_owner()}
         self.claims: dict[str, list[tuple[Sweep, str | None]]] = {}
         for sweep in self.sweeps:
-            for name, job in sweep.claims().items():
+            for name, job in sweep.claims.jobs.items():
                 self.claims.setdefault(name, []).insert(0, (sweep, job))
         self.queue: dict[str, scheduler.Entry] = {}
         self.doubt: str | None = None
@@ -88,8 +94,12 @@ class Survey:
         finding = Finding(folder, status, status.state, status.error, job, folder.log)
         if status.finished or status.state == "failed":
             return finding
-        if owner and status.state == "running":
-            finding.job = owner.job
+        # A call into C that hangs can stop the heartbeat too.
+        if status.state == "running" and (owner or (future and local_process(folder.path))):
+            finding.job, silence = owner and owner.job, folder.seconds_since_status()
+            if not owner or silence > owner.seconds:
+                finding.stalled = True
+                finding.cause = f"it has made no progress for {timedelta(seconds=round(silence))}"
         elif future or owner:
             waiting = job in self.queue and self.queue[job].state == "PENDING"
             finding.state, finding.cause = "queued", self.queue[job].reason if job and waiting else None

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 import psutil
 
 from worldsweep.runner.job import Job
-from worldsweep.sweep.processes import call, deaf_to_warnings
+from worldsweep.sweep.processes import call, deaf_to_signals, kill_family
 
 PATIENCE, HURRY = 60.0, 3.0  # seconds for the last rows: when the runs have ended, and after a signal
 
@@ -23,7 +23,7 @@ def uploading(jobs: list[Job], signals: list[int]) -> Iterator[None]:
     context = multiprocessing.get_context("spawn")
     heard, told = context.Pipe(duplex=False)  # which also closes if this process is killed
     process = context.Process(target=call, args=("worldsweep.sweep.copying.following:follow", runs, heard))
-    with deaf_to_warnings():
+    with deaf_to_signals():
         process.start()
     try:
         yield
@@ -33,9 +33,8 @@ def uploading(jobs: list[Job], signals: list[int]) -> Iterator[None]:
             process.join(HURRY if signals else PATIENCE)
         finally:
             with suppress(psutil.NoSuchProcess):
-                family = [psutil.Process(process.pid)] if process.is_alive() else []
-                for member in family and [*family[0].children(recursive=True), *family]:
-                    member.kill()
+                if process.is_alive():
+                    kill_family(psutil.Process(process.pid))
         if process.exitcode != 0:
             print(
                 "W&B has not got everything. The files have: worldsweep sync sends the rest.", file=sys.stderr

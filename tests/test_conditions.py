@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from worldsweep.analysis import run_folders
-from worldsweep.runner import config, files, fingerprint
+from worldsweep.runner import files, fingerprint
 from worldsweep.runner.config import UserError
 from worldsweep.runner.folder import Status
 from worldsweep.runner.lease import leased
@@ -83,7 +83,6 @@ def test_no_two_runs_of_a_sweep_share_a_folder():
 
 
 def test_the_report_and_the_runner_agree_on_the_files():
-    assert run_folders.NOT_CONDITION == config.NOT_CONDITION
     assert run_folders.FORMAT == files.FORMAT
 
 

@@ -38,7 +38,7 @@ def train(command, updates, device=CPU):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_playing_back_gives_the_very_numbers_of_running(command, monkeypatch):
     played, tape = train(command, 6), recording._tape
-    monkeypatch.setattr(recording, "_tape", lambda call, keep, lanes: tape(call, False, lanes))
+    monkeypatch.setattr(recording, "_tape", lambda call, trace, keep, lanes: tape(call, trace, False, lanes))
     torch.testing.assert_close(played, train(command, 6), rtol=0, atol=0)
 
 
@@ -89,6 +89,9 @@ def test_pieces_played_side_by_side_keep_their_memory_apart(lanes):
     "function",
     [lambda x: x * x.sum().item(), lambda x: x[x > 0], lambda x: x.nonzero(), lambda x: x.unique()],
 )
-def test_what_would_stall_a_gpu_is_refused(function):
-    with pytest.raises(RuntimeError, match="depends on a tensor's values"):
-        Recorded(function, CPU)(torch.randn(4))
+def test_what_would_stall_a_gpu_is_not_recorded(function, caplog):
+    recorded = Recorded(function, CPU)
+    for values in torch.randn(8, 4):
+        assert recorded(values).equal(function(values))
+    (record,) = caplog.records
+    assert "depends on a tensor's values" in record.message

@@ -14,7 +14,7 @@ from torch.utils._pytree import tree_leaves
 
 from worldsweep.agents.base import Compute
 from worldsweep.agents.fast import recording
-from worldsweep.agents.fast.tape import waits_for_values
+from worldsweep.agents.fast.tape import Inspector, waits_for_values
 from worldsweep.agents.sets.cells import Transitions
 from worldsweep.agents.sets.layers import grid_places
 
@@ -50,16 +50,14 @@ def gru_cell(inputs, belief, *weights):
 
 @pytest.fixture
 def graphs(monkeypatch):
-    """What would have been captured. Nothing is played back, so every call after the first adds one."""
+    """What would have been captured. Nothing is played back, so every call after the rehearsals adds one."""
     found = []
 
-    def capture(call, keep):
-        if not keep:
-            return call(), None
-        with Capturable() as watched:
+    def capture(call, trace, keep):
+        with Capturable() if keep else contextlib.nullcontext() as watched, Inspector(trace):
             result = call()
-        found.append(watched.graph)
-        return result, None
+        found.extend([watched.graph] if keep else [])
+        return recording.Call(result, None, None)
 
     monkeypatch.setattr(recording, "_capture", capture)
     if FAKE != CUDA:
@@ -88,7 +86,9 @@ def move(network, device=None, **_):
 
 def on_fake_gpu(command):
     real = parts(command).agent
-    context = dataclasses.replace(real.context, compute=Compute(FAKE, bfloat16=real.mixed_precision))
+    context = dataclasses.replace(
+        real.context, compute=Compute(FAKE, bfloat16=real.mixed_precision, shortcuts=True)
+    )
     grid_places.cache_clear()
     with (mode := FakeTensorMode(allow_non_fake_inputs=True)), mock.patch.object(torch.nn.Module, "to", move):
         return mode, type(real)(real.settings, context)
@@ -96,7 +96,7 @@ def on_fake_gpu(command):
 
 def one_fixed_graph(graphs, function, *arguments):
     graphs.clear()
-    for _ in range(3):
+    for _ in range(4):
         function(*arguments)
     first, second = graphs
     return len(first) > 20 and first == second
@@ -135,5 +135,5 @@ def test_planets_updates_and_decision_are_each_one_graph(recipe, graphs):
 def test_cuda_graphs_train_as_running_does(command, monkeypatch):
     """Kernels on a GPU add in any order, so only nearly."""
     played, capture = train(command, 6, CUDA), recording._capture
-    monkeypatch.setattr(recording, "_capture", lambda call, keep: capture(call, False))
+    monkeypatch.setattr(recording, "_capture", lambda call, trace, keep: capture(call, trace, False))
     torch.testing.assert_close(played[0], train(command, 6, CUDA)[0], rtol=0.05, atol=1e-3)

@@ -15,7 +15,8 @@ from worldsweep.agents.sets.returns import Returns
 from worldsweep.envs.base import Actions, Choices, Outcome
 from worldsweep.envs.gym import Gym, GymSettings
 from worldsweep.runner.checks import check
-from worldsweep.runner.config import UserError, condition_of
+from worldsweep.runner.config import UserError
+from worldsweep.store.settings import condition_of
 from worldsweep.sweep import preflight
 from worldsweep.sweep.conditions import Conditions
 
@@ -120,7 +121,7 @@ def test_actions_reach_the_environment_in_its_own_terms(takes, space, actions, e
         ("env=gym env.id=CartPole-v1 agent=cp", "for vectors and discrete actions: agent=planet"),
         ("env=gym env.id=CartPole-v1 agent=oracle", "needs the true dynamics"),
         ("env=gym env.id=CartPole-v1 augment=mirror", "no mirror symmetry"),
-        ("env=gym env.id=CartPole-v1 steps=10", "must be at least 22"),
+        ("env=gym env.id=CartPole-v1 steps=10", "must be at least 11"),
         ("env=gym env.id=MiniGrid-Empty-5x5-v0", "for grids and discrete actions: agent=cp"),
         ("env=gym env.id=MiniGrid-Empty-5x5-v0 agent=cp planner=cem", "no model of whole sequences"),
         (

@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from collections import deque
 from pathlib import Path
 
 import numpy as np
@@ -106,7 +107,7 @@ class Forgetful(Sound):
 
 class Pickled(Sound):
     def state_dict(self):
-        return {"total": self.total, "array": np.zeros(2)}
+        return {"total": self.total, "recent": deque([1.0])}
 
 
 @pytest.mark.parametrize(

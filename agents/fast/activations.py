@@ -4,11 +4,11 @@ import math
 from typing import Any
 
 import torch
-from numba import njit
 from torch import Tensor
 
 from worldsweep.agents.fast.kernels import operator
 from worldsweep.agents.fast.simd import as_exponent, fma, maximum, pointer, shifted, store, vectors_of
+from worldsweep.envs.jit import cached_njit
 
 LANES = 16
 load, splat = vectors_of(LANES)
@@ -17,7 +17,7 @@ ROUNDER = 1.5 * 2**23 + 127  # adding it leaves a whole number, and the exponent
 POWER_OF_TWO = (1.326472717e-3, 9.671512656e-3, 5.550733581e-2, 2.402224243e-1, 6.931470037e-1)  # within ±½
 
 
-@njit(cache=True, forceinline=True)
+@cached_njit(forceinline=True)
 def exp2(x: Any) -> Any:
     """For x up to 100."""
     x = maximum(splat(-100), x)
@@ -28,13 +28,13 @@ def exp2(x: Any) -> Any:
     return fma(power, rest, splat(1)) * as_exponent(rounded)
 
 
-@njit(cache=True, forceinline=True)
+@cached_njit(forceinline=True)
 def _over_logistic(above: Any, x: Any) -> Any:
     """above × sigmoid(x)."""
     return above / (splat(1) + exp2(maximum(splat(-69), x) * splat(-LOG2_E)))
 
 
-@njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _silu_kernel(values: Any, out: Any) -> None:
     for start in range(0, len(values), LANES):
         at = min(start, len(values) - LANES)
@@ -42,7 +42,7 @@ def _silu_kernel(values: Any, out: Any) -> None:
         store(pointer(out), at, _over_logistic(x, x))
 
 
-@njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _gates_kernel(from_input: Any, from_state: Any, state: Any, out: Any, width: int) -> None:
     for row in range(len(state) // width):
         for start in range(0, width, LANES):

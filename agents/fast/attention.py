@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor
 from torch.nn import functional
 
@@ -23,28 +22,29 @@ from worldsweep.agents.fast.simd import (
     store,
     total,
 )
+from worldsweep.envs.jit import cached_njit
 
 
-@njit(cache=True, forceinline=True)
+@cached_njit(forceinline=True)
 def _dot(numbers: Any, vectors: Any, size: int, start: Any) -> Any:
     for i in range(size):
         start = fma(splat(numbers[i]), load(vectors, i * LANES), start)
     return start
 
 
-@njit(cache=True, forceinline=True)
+@cached_njit(forceinline=True)
 def _accumulate(vectors: Any, size: int, numbers: Any, factor: Any) -> None:
     for i in range(size):
         store(vectors, i * LANES, fma(splat(numbers[i]), factor, load(vectors, i * LANES)))
 
 
-@njit(cache=True, forceinline=True)
+@cached_njit(forceinline=True)
 def _scaled(out: Any, out_step: int, lines: Any, step: int, size: int, factor: Any) -> None:
     for i in range(size):
         store(out, i * out_step, load(lines, i * step) * factor)
 
 
-@njit(cache=True, forceinline=True)
+@cached_njit(forceinline=True)
 def _dots(out: Any, down: int, lines: Any, count: int, others: Any, size: int, span: int) -> None:
     """out[i·down + j] = lines[i] · others[j], four at a time."""
     for i in range(count):
@@ -61,7 +61,7 @@ def _dots(out: Any, down: int, lines: Any, count: int, others: Any, size: int, s
             out[i * down + j] = total(a)
 
 
-@njit(cache=True, forceinline=True)
+@cached_njit(forceinline=True)
 def _turn(out: Any, down: int, source: Any, along: int, count: int, size: int) -> None:
     """out[i·down + j] = source[j·along + i]."""
     for i in range(count):
@@ -69,7 +69,7 @@ def _turn(out: Any, down: int, source: Any, along: int, count: int, size: int) -
             out[i * down + j] = source[j * along + i]
 
 
-@njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _attend(
     query: Any, key: Any, value: Any, bias: Any, gradient: Any, out: Any, key_out: Any, value_out: Any,
     rows: int, queries: int, keys: int, heads: int, head_shape: tuple[int, ...],

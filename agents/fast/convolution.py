@@ -3,28 +3,28 @@
 from typing import Any
 
 import torch
-from numba import njit
 from torch import Tensor
 
 from worldsweep.agents.fast.kernels import operator
 from worldsweep.agents.fast.simd import fma, pointer, shifted, store, vectors_of
+from worldsweep.envs.jit import cached_njit
 
 CHANNELS = 24  # three vectors
 load, splat = vectors_of(8)
 
 
-@njit(cache=True, forceinline=True)
+@cached_njit(forceinline=True)
 def _line(source: Any, at: int) -> Any:
     return load(source, at), load(source, at + 8), load(source, at + 16)
 
 
-@njit(cache=True, forceinline=True)
+@cached_njit(forceinline=True)
 def _added(sums: Any, number: Any, line: Any) -> Any:
     factor = splat(number)
     return fma(factor, line[0], sums[0]), fma(factor, line[1], sums[1]), fma(factor, line[2], sums[2])
 
 
-@njit(cache=True, forceinline=True)
+@cached_njit(forceinline=True)
 def _tile(
     out: Any,
     places: Any,
@@ -51,7 +51,7 @@ def _tile(
         store(out, place + 16, sums[2])
 
 
-@njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _forward(grid: Any, weight: Any, out: Any, rows: int, width: int, height: int) -> None:
     """`weight` is [3, 3, in, out]. The four of a tile are one cell in four rows."""
     column, area, tap = height * CHANNELS, width * height * CHANNELS, CHANNELS * CHANNELS
@@ -73,7 +73,7 @@ def _forward(grid: Any, weight: Any, out: Any, rows: int, width: int, height: in
                 )
 
 
-@njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _weight_gradient(grid: Any, gradient: Any, out: Any, rows: int, width: int, height: int) -> None:
     """The four of a tile are input channels. A few rows at a time stay in the cache."""
     steps = width * height * CHANNELS, height * CHANNELS, CHANNELS

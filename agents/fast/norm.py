@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor
 
 from worldsweep.agents.fast.kernels import ABSENT, operator
 from worldsweep.agents.fast.simd import fma, pointer, shifted, store, total, vectors_of
+from worldsweep.envs.jit import cached_njit
 
 LANES, WIDEST = 8, 128
 BLOCK = 32  # rows whose moments are found together, so that none waits for its square root
 load, splat = vectors_of(LANES)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@cached_njit(nogil=True, error_model="numpy")
 def _normalise(
     values: Any, weight: Any, bias: Any, gradient: Any, out: Any, sums: Any, epsilon: float, vectors: Any
 ) -> None:

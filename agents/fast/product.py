@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from numba import njit
 from torch import Tensor
 
 from worldsweep.agents.fast.kernels import ABSENT, operator
 from worldsweep.agents.fast.simd import fma, pointer, shifted, store, vectors_of
+from worldsweep.envs.jit import cached_njit
 
 LANES, ROWS = 16, 6
 WORTH_A_COPY = 48  # rows
@@ -16,7 +16,7 @@ CACHED = 160_000  # numbers
 load, splat = vectors_of(LANES)
 
 
-@njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _multiply(
     left: Any, right: Any, bias: Any, out: Any, rows: int, terms: int, width: int, down: int, along: int
 ) -> None:

@@ -1,86 +1,212 @@
-"""Functions that are run through Python twice, and from then on played back: as a CUDA graph, or from a tape.
+"""Functions that are played back once Python has run them: as a CUDA graph, or from a tape.
 
 These networks are so small that Python, autograd and views cost more than their arithmetic.
 """
 
+import logging
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_flatten, tree_map_only, tree_unflatten
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
 
+from worldsweep.agents.fast.guards import VALUES, Guard, Trace, Unrecordable
 from worldsweep.agents.fast.lanes import recording
-from worldsweep.agents.fast.tape import Recorder
+from worldsweep.agents.fast.tape import Inspector, Recorder
+
+log = logging.getLogger(__name__)
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
+MOST_SIGNATURES = 256
+STRIKES = 4  # failures in a row, after which a function is said to be slow and is tried ever more seldom
+WORTH_IT = 50  # playbacks, which repay a recording
+LONGEST_WAIT = 1024  # calls
+
+
+class Playback(NamedTuple):
+    inputs: list[Any]
+    play: Callable[[], None]
+    outputs: list[Any]
+    layout: Any
+
+
+class Call(NamedTuple):
+    """What running through Python gave."""
+
+    result: Any
+    obstacle: str | None
+    record: Callable[[], tuple[Callable[[], None], Any]] | None  # gives a function and the outputs it fills
+
+
+@dataclass
+class Signature:
+    """What is known of the calls with one combination of arguments."""
+
+    guard: Guard | None = None
+    playback: Playback | None = None
+    repeats: int = 0  # calls that have left the guard whole
+    strikes: int = 0
+    wait: int = 0
+
 
 class Recorded(Generic[Arguments, Result]):
-    """One recording for each combination of its tensors' shapes and its other arguments' values.
+    """It gives what the function gives, whatever the function does.
 
-    Only torch's operations are played back. So the function may draw from torch's generator, and change in
-    place the tensors that it finds, but not those that it is given. It must not read a tensor's value into
-    Python, or depend on anything else that changes. No gradient leaves it.
+    There is a recording for each combination of its tensors' shapes and its other arguments' values. Only
+    torch's operations are played back, so one is made only of a call that changes nothing in Python and
+    reads no tensor's values. It is dropped as soon as something that the call read has changed.
     """
 
-    def __init__(self, function: Callable[Arguments, Result], device: torch.device, lanes: int = 1) -> None:
-        """`lanes` is how many of the function's pieces a CPU plays side by side."""
-        self.function = function
-        self.record = partial(_tape, lanes=lanes) if device.type == "cpu" else _capture
-        self.met: set[object] = set()
-        self.recordings: dict[object, tuple[list[Any], Callable[[], None], Any]] = {}
+    def __init__(
+        self,
+        function: Callable[Arguments, Result],
+        device: torch.device,
+        lanes: int = 1,
+        guarded: bool = True,
+    ) -> None:
+        """`lanes` is how many of the function's pieces a CPU plays side by side.
+
+        Only a function that is known to depend on nothing but tensors can do without being `guarded`.
+        """
+        self.guarded = guarded
+        self.__wrapped__, self.kind = function, "cpu" if device.type == "cpu" else "cuda"
+        self.run = partial(_tape, lanes=lanes) if device.type == "cpu" else _capture
+        self.rehearsals = int(device.type != "cpu")  # a capture cannot go on as an ordinary call
+        self.signatures: dict[object, Signature] = {}
+        self.said = False
 
     def __call__(self, *arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
         if recording.get():
-            return self.function(*arguments, **keywords)
+            return self.__wrapped__(*arguments, **keywords)
         leaves, layout = tree_flatten((arguments, keywords))
-        key = (layout, *((leaf.shape, leaf.dtype) if isinstance(leaf, Tensor) else leaf for leaf in leaves))
-        if known := self.recordings.get(key):
-            inputs, play, outputs = known
-            for own, given in zip(inputs, leaves, strict=True):
-                if isinstance(own, Tensor):
-                    own.copy_(given)
-            play()
-            return tree_map_only(Tensor, torch.clone, outputs)
-
-        inputs = tree_map_only(
-            Tensor, lambda given: given.clone(memory_format=torch.contiguous_format), leaves
+        known = self._signature(leaves, layout)
+        if known.guard and (change := known.guard.change()):
+            self._strike(known, f"reads {change}, which keeps changing")
+        if not known.playback:
+            return self._through_python(known, leaves, layout)
+        inputs, play, outputs, layout = known.playback
+        for own, given in zip(inputs, leaves, strict=True):
+            if isinstance(own, Tensor):
+                own.copy_(given)
+        play()
+        known.repeats += 1
+        return tree_unflatten(
+            [each.clone() if isinstance(each, Tensor) else each for each in outputs], layout
         )
-        own_arguments, own_keywords = tree_unflatten(inputs, layout)
-        # The first call is not kept, since it makes what is made only once: caches, an optimiser's state.
-        keep, token = key in self.met, recording.set(True)
+
+    def _signature(self, leaves: list[Any], layout: Any) -> Signature:
+        kinds = [
+            (each.shape, each.dtype, each.requires_grad) if isinstance(each, Tensor) else each
+            for each in leaves
+        ]
+        key = (layout, torch.is_grad_enabled(), torch.is_autocast_enabled(self.kind), *kinds)
         try:
-            result, playback = self.record(lambda: self.function(*own_arguments, **own_keywords), keep)
+            if key in self.signatures or len(self.signatures) < MOST_SIGNATURES:
+                return self.signatures.get(key) or self.signatures.setdefault(key, Signature())
+            self._say("is given other Python values in every call")
+        except TypeError as error:
+            self._say(f"is given an {error}")
+        return Signature(wait=1)
+
+    def _through_python(self, known: Signature, leaves: list[Any], layout: Any) -> Any:
+        inputs = [
+            each.clone(memory_format=torch.contiguous_format) if isinstance(each, Tensor) else each
+            for each in leaves
+        ]
+        copies = [
+            (own, given, own._version) for own, given in zip(inputs, leaves, strict=True) if own is not given
+        ]
+        (arguments, keywords), trace = tree_unflatten(inputs, layout), Trace()
+
+        def call() -> Any:
+            if known.wait or not self.guarded:
+                return self.__wrapped__(*arguments, **keywords)
+            with trace.listening():
+                return self.__wrapped__(*arguments, **keywords)
+
+        token = recording.set(True)
+        try:
+            # The first call is not kept, since it shows what to guard, and makes what is made only once.
+            result, obstacle, record = self.run(
+                call, trace, bool(known.guard) and known.repeats >= self.rehearsals
+            )
         finally:
             recording.reset(token)
-        self.met.add(key)
-        if playback:
-            self.recordings[key] = inputs, *playback
-        return tree_map_only(Tensor, lambda output: output.detach().clone(), result)
+        for own, given, version in copies:
+            if own._version != version:
+                given.copy_(own)
+                obstacle = "changes a tensor that it is given"
+        if known.wait:
+            known.wait -= 1
+            return result
+        try:
+            if obstacle := obstacle or _obstacle_in(result):
+                raise Unrecordable(obstacle)
+            if known.guard and (change := known.guard.change()):
+                raise Unrecordable(f"changes {change}")
+            if not known.guard or not trace.ran.keys() <= known.guard.ran.keys():
+                others = [each for each in leaves if not isinstance(each, Tensor)]
+                known.guard, known.repeats = Guard(trace, *[self.__wrapped__, *others] * self.guarded), 0
+                return result
+        except Unrecordable as error:
+            self._strike(known, str(error))
+            return result
+        known.repeats += 1
+        if record:
+            play, outputs = record()
+            known.playback = Playback(inputs, play, *tree_flatten(outputs))
+        return tree_map_only(Tensor, torch.clone, result)
+
+    def _strike(self, known: Signature, cause: str) -> None:
+        known.strikes = 1 if known.repeats >= WORTH_IT else known.strikes + 1
+        known.guard, known.playback, known.repeats = None, None, 0
+        if known.strikes >= STRIKES:
+            known.wait = min(2**known.strikes, LONGEST_WAIT)  # a schedule may come to its end
+            self._say(cause)
+
+    def _say(self, cause: str) -> None:
+        if not self.said:
+            function = getattr(self.__wrapped__, "func", self.__wrapped__)
+            name = getattr(function, "__qualname__", type(function).__name__).partition(".<locals>")[0]
+            log.warning(
+                "%s runs through Python, which is slower than a recording, because it %s.", name, cause
+            )
+        self.said = True
 
 
-Playback = tuple[Callable[[], None], Any]  # and the outputs that it fills
+def _obstacle_in(result: Any) -> str | None:
+    for leaf in tree_leaves(result):
+        if isinstance(leaf, Tensor) and leaf.requires_grad:
+            return "gives a tensor that needs a gradient"
+        if not isinstance(leaf, (Tensor, *VALUES)):
+            return f"gives a {type(leaf).__name__}"
+    return None
 
 
-def _tape(call: Callable[[], Any], keep: bool, lanes: int) -> tuple[Any, Playback | None]:
+def _tape(call: Callable[[], Any], trace: Trace, keep: bool, lanes: int) -> Call:
     # Also when it is not kept, because torch takes some other paths while it is watched. So every call rounds
     # alike, and a resumed run has the numbers of one that never stopped.
-    with Recorder(keep) as recorder:
+    with Recorder(trace, keep) as recorder:
         result = call()
-    return result, recorder.tape(result, lanes) if keep else None
+    return Call(result, recorder.obstacle, partial(recorder.tape, result, lanes) if keep else None)
 
 
-def _capture(call: Callable[[], Any], keep: bool) -> tuple[Any, Playback | None]:
+def _capture(call: Callable[[], Any], trace: Trace, keep: bool) -> Call:
     if not keep:
         torch.cuda.synchronize()
-        with torch.cuda.stream(torch.cuda.Stream()):  # as torch asks of a warm-up
+        with (
+            torch.cuda.stream(torch.cuda.Stream()),
+            Inspector(trace) as inspector,
+        ):  # as torch asks of a warm-up
             result = call()
         torch.cuda.synchronize()
-        return result, None
-    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
-        result = tree_map_only(Tensor, torch.detach, call())
+        return Call(result, inspector.obstacle, None)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()), Inspector(trace) as inspector:
+        result = call()
     graph.replay()  # capturing runs nothing
-    return result, (graph.replay, result)
+    return Call(result, inspector.obstacle, lambda: (graph.replay, result))

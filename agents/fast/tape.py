@@ -18,6 +18,7 @@ from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from worldsweep.agents.fast import lanes
 from worldsweep.agents.fast.activations import silu
+from worldsweep.agents.fast.guards import Trace
 from worldsweep.agents.fast.kernels import BINDERS
 from worldsweep.agents.fast.product import biased_product, product
 
@@ -73,30 +74,54 @@ class Step(NamedTuple):
     piece: int | None
 
 
-class Recorder(TorchDispatchMode):
-    """Unless it `keeps` the steps, it only has them take the paths that they would take on a tape."""
+class Inspector(TorchDispatchMode):
+    """Notes the first operation that no recording could repeat."""
 
-    def __init__(self, keeps: bool) -> None:
+    def __init__(self, trace: Trace) -> None:
         super().__init__()
-        self.keeps = keeps
-        self.blocks: WeakKeyDictionary[torch.UntypedStorage, Block] = WeakKeyDictionary()
-        self.steps: list[Step] = []
-        self.copies: dict[object, Tensor] = {}
+        self.trace = trace
+        self.obstacle: str | None = None
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # or else torch imports it, which takes over a second
 
     def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs, traits = kwargs or {}, _traits(operation)
-        if traits.may_wait and waits_for_values(operation, args):
-            raise RuntimeError(f"{operation} depends on a tensor's values, so it cannot be recorded")
+        trace, traits = self.trace, _traits(operation)
+        paused, trace.paused = trace.paused, True
+        try:
+            if traits.may_wait and waits_for_values(operation, args):
+                self.obstacle = self.obstacle or f"depends on a tensor's values ({operation})"
+            elif operation is aten.lift_fresh.default and args[0].ndim:
+                # torch reads any tensors among its items, and shows that to no mode.
+                self.obstacle = self.obstacle or "makes a tensor from a list or an array"
+            return self.run(operation, traits, args, kwargs or {})
+        finally:
+            trace.paused = paused
+
+    def run(self, operation: Any, traits: "Traits", args: Any, kwargs: Any) -> Any:
+        return operation._op(*args, **kwargs)
+
+
+class Recorder(Inspector):
+    """Unless it `keeps` the steps, it only has them take the paths that they would take on a tape."""
+
+    def __init__(self, trace: Trace, keeps: bool) -> None:
+        super().__init__(trace)
+        self.keeps = keeps
+        self.blocks: WeakKeyDictionary[torch.UntypedStorage, Block] = WeakKeyDictionary()
+        self.steps: list[Step] = []
+        self.copies: dict[object, Tensor] = {}
+
+    def run(self, operation: Any, traits: "Traits", args: Any, kwargs: Any) -> Any:
+        if operation is aten.lift_fresh.default and not args[0].ndim:
+            operation = aten.clone.default  # or else what is added to it would pile up from call to call
         if traits.substitute and not kwargs:
             with self:
                 if (result := traits.substitute(self._contiguous, *args)) is not None:
                     return result
-        result = operation(*args, **kwargs)
-        if self.keeps and not traits.reshapes:
+        result = operation._op(*args, **kwargs)
+        if self.keeps and not traits.reshapes and not self.obstacle:
             self._note(operation, args, kwargs, result if isinstance(result, tuple | list) else [result])
         return result
 

@@ -78,7 +78,10 @@ class Planet(Learner):
             )
             for name, module in trained.items()
         }
-        self._record()
+        # Strided convolutions keep a CPU busy with arithmetic, and a tape would only copy their results.
+        busy = settings.vision.kind == "convolutions" and device.type == "cpu"
+        recorded: Any = (lambda function: function) if busy else context.compute.recorded
+        self.learn_model, self.learn_value = recorded(self._learn_model), recorded(self._learn_value)
         capacity = math.ceil(steps / spec.horizon) * frames
         self.replay = Replay(
             spec, self.explorers, settings.chunk_length, stretch, capacity, device, self.ends
@@ -88,12 +91,16 @@ class Planet(Learner):
     @classmethod
     def accepts(cls, spec: EnvSpec) -> None:
         spec.check_frames()
-        if spec.sight == "grids":
-            raise ValueError(f"it takes frames or vectors. {who_can(spec)}")
+        if max(spec.cells, default=0) > 2:
+            raise ValueError(f"it takes frames, vectors, or grids of ones and zeros. {who_can(spec)}")
 
     @classmethod
     def gains_from_bfloat16(cls, settings: PlanetSettings, device: torch.device) -> bool:
         return device.type != "cpu" or settings.vision.kind == "convolutions"
+
+    def adopt(self, untrained: list[Tensor]) -> None:
+        self.optimisers["optimiser"] = self.optimisers["optimiser"].extended(self.model, untrained)
+        self.controller.model = self.model
 
     @torch.no_grad()
     def compile_kernels(self) -> None:
@@ -116,7 +123,8 @@ class Planet(Learner):
     def store(self, observation: Tensor, action: Tensor, outcome: Outcome, next_observation: Tensor) -> None:
         self.replay.add(observation, self.context.spec.actions.to_vectors(action), outcome, next_observation)
         if self.model.standard:
-            self.model.standard.watch(next_observation)
+            spec = self.context.spec
+            self.model.standard.watch(spec.split(next_observation)[1] if spec.beside else next_observation)
         self.steps_stored += int(outcome.steps.sum())
 
     def updates_due(self, step: int) -> int:
@@ -139,12 +147,6 @@ class Planet(Learner):
             self.optimisers["value_optimiser"].prepare(self._schedule(number) * settings.value.learning_rate)
             metrics |= self.learn_value(self.views.inputs(frames), actions, rewards, marks)
         return metrics
-
-    def _record(self) -> None:
-        # Strided convolutions keep a CPU busy with arithmetic, and a tape would only copy their results.
-        busy = self.settings.vision.kind == "convolutions" and self.context.compute.device.type == "cpu"
-        recorded: Any = (lambda function: function) if busy else self.context.compute.recorded
-        self.learn_model, self.learn_value = recorded(self._learn_model), recorded(self._learn_value)
 
     def _learn_model(self, final: bool, inputs: Tensor, *others: Any) -> dict[str, Tensor]:
         def piece(lesson: Lesson) -> dict[str, Tensor]:
@@ -194,7 +196,11 @@ class Planet(Learner):
 
     def pictures(self, episode: Episode) -> dict[str, Image]:
         episode = episode._replace(actions=self.context.spec.actions.to_vectors(episode.actions))
-        return {} if self.model.standard else {"imagined": real_and_imagined(self.model, episode)}
+        return (
+            {"imagined": real_and_imagined(self.model, episode)}
+            if self.context.spec.sight == "frames"
+            else {}
+        )
 
     def state_dict(self) -> dict[str, Any]:
         controller = self.controller
@@ -213,7 +219,6 @@ class Planet(Learner):
             self.value.load_state_dict(saved["value"])
         for name, optimiser in self.optimisers.items():
             optimiser.load_state_dict(saved[name])
-        self._record()
         self.replay.load_state_dict(saved["replay"])
         controller, device = self.controller, self.context.compute.device
         controller.state, controller.plan, controller.action = (

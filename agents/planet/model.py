@@ -10,11 +10,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from worldsweep.agents.base import Context
+from worldsweep.agents.planet.observations import MixedDecoder, MixedEncoder, PlanesDecoder, planes_encoder
 from worldsweep.agents.planet.replay import FIRST, TERMINAL
 from worldsweep.agents.planet.rssm import ACTIVATIONS, Gaussian, Rssm
 from worldsweep.agents.planet.settings import PlanetSettings
 from worldsweep.agents.planet.vectors import Standard, VectorDecoder, dense
 from worldsweep.agents.planet.vision import (
+    Decoder,
     build_decoder,
     build_encoder,
     dither,
@@ -65,27 +67,53 @@ class WorldModel(nn.Module):
         super().__init__()
         self.settings, self.compute, self.augmentation = settings, context.compute, context.augmentation
         vision, spec, activation = settings.vision, context.spec, ACTIVATIONS[settings.rssm.activation]
-        self.ends, shape, width = settings.ends and spec.terminates, spec.observation_shape, vision.embedding
-        self.standard = Standard(*shape) if spec.sight == "vectors" else None
-        self.encoder = (
-            dense(shape[0], width, width, activation)
-            if self.standard
-            else build_encoder(vision, self.augmentation.input_shape, activation, fast=self.compute.fast)
-        )
-        self.rssm = Rssm(settings.rssm, spec.actions.size, width, self.ends)
+        self.spec, self.ends = spec, settings.ends and spec.terminates
+        numbers = spec.beside[1] if spec.beside else spec.observation_shape[0] * (spec.sight == "vectors")
+        self.standard = Standard(numbers) if numbers else None
+        self.encoder = self._build_encoder(activation)
+        self.rssm = Rssm(settings.rssm, spec.actions.size, vision.embedding, self.ends)
         self.rssm.cell.fused = self.compute.fast_cpu
-        self.decoder = (
-            VectorDecoder(self.rssm.state_size, width, shape[0], activation)
-            if self.standard
-            else build_decoder(vision, self.rssm.state_size, shape, activation, fast=self.compute.fast)
-        )
+        self.decoder = self._build_decoder(activation)
         # On a CPU, narrow layers are several times slower in bfloat16.
         narrow = self.compute.device.type == "cpu" and settings.rssm.belief < 128
         self.imagination = replace(self.compute, bfloat16=False) if narrow else self.compute
-        self.imagine = self.compute.recorded(self._imagine)
+        self.imagine = self.compute.recorded_model(self._imagine)
         self.frames_at_once = max(1, CACHED_PIXELS // math.prod(spec.observation_shape))
-        if self.compute.fast and vision.kind == "convolutions":
+        if self.compute.shortcuts and vision.kind == "convolutions":
             self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def _build_encoder(self, activation: type[nn.Module]) -> nn.Module:
+        spec, vision, width = self.spec, self.settings.vision, self.settings.vision.embedding
+        if spec.beside:
+            shape, size = spec.beside
+            frames = build_encoder(vision, shape, activation, fast=self.compute.shortcuts)
+            return MixedEncoder(frames, dense(size, width, width, activation), shape)
+        if spec.sight == "vectors":
+            return dense(spec.observation_shape[0], width, width, activation)
+        if spec.sight == "grids":
+            return planes_encoder(spec.observation_shape, width, activation)
+        return build_encoder(vision, self.augmentation.input_shape, activation, fast=self.compute.shortcuts)
+
+    def _build_decoder(self, activation: type[nn.Module]) -> Decoder:
+        spec, vision, weights, state = (
+            self.spec,
+            self.settings.vision,
+            self.settings.loss,
+            self.rssm.state_size,
+        )
+        if spec.beside:
+            shape, size = spec.beside
+            emphasis = weights.vector_weight / (weights.pixel_weight or 1)
+            emphasis *= math.prod(shape) / size if weights.average_pixels else 1
+            frames = build_decoder(vision, state, shape, activation, fast=False)
+            return MixedDecoder(
+                frames, VectorDecoder(state, vision.embedding, size, activation), shape, emphasis
+            )
+        if spec.sight == "vectors":
+            return VectorDecoder(state, vision.embedding, spec.observation_shape[0], activation)
+        if spec.sight == "grids":
+            return PlanesDecoder(state, vision.embedding, spec.observation_shape, activation)
+        return build_decoder(vision, state, spec.observation_shape, activation, fast=self.compute.shortcuts)
 
     def blank_state(self, rows: int) -> Tensor:
         return torch.zeros(rows, self.rssm.state_size, device=self.compute.device)
@@ -100,7 +128,10 @@ class WorldModel(nn.Module):
     ) -> Lesson:
         """Of chunks. The decoder is to draw `targets`, if they are other frames than the `inputs`."""
         shown = [
-            (frames, None if self.standard else dither(frames, self.settings.vision))
+            (
+                frames,
+                dither(frames, self.settings.vision) if self.spec.sight in ("frames", "stacks") else None,
+            )
             for frames in (inputs, targets)
             if frames is not None
         ]
@@ -123,10 +154,11 @@ class WorldModel(nn.Module):
         # once the learning rate is low it can run away, so the final updates take a larger one.
         share = weights.final_kl_share if final else weights.posterior_kl_share
         kl = kl_loss(posterior, self.rssm.prior(states), share, weights.free_nats)
-        pixel_weight = weights.vector_weight if self.standard else weights.pixel_weight
+        of_vectors = self.spec.sight == "vectors"
+        pixel_weight = weights.vector_weight if of_vectors else weights.pixel_weight
         pixel_weight /= wanted[0][0].numel() if weights.average_pixels else 1
         loss = pixel_weight * pixel_loss + weights.reward_weight * reward_loss + weights.kl_weight * kl
-        seen = "loss/vectors" if self.standard else "loss/pixels"
+        seen = "loss/vectors" if of_vectors else "loss/pixels"
         terms = {"loss": loss, seen: pixel_loss, "loss/reward": reward_loss, "loss/kl": kl}
         if marks is None:
             return terms
@@ -200,15 +232,20 @@ class WorldModel(nn.Module):
     def _pixels(self, frames: Tensor, noise: Tensor | None = None) -> list[Tensor]:
         """In pieces of [frames, ...], whose activations stay in a CPU's cache."""
         vision, frames, pieces = self.settings.vision, frames.flatten(0, 1), []
+        if self.standard and self.spec.beside:
+            frames, vectors = self.spec.split(frames)
+            return [torch.cat([to_pixels(frames, vision).flatten(1), self.standard(vectors)], 1)]
         if self.standard:
             return [self.standard(frames)]
+        if self.spec.cells:
+            return [frames.permute(0, 3, 1, 2).float()]
         size = self.frames_at_once if self.compute.fast_cpu else len(frames)
         dithers = repeat(None) if noise is None else noise.flatten(0, 1).split(size)
         for piece, own in zip(frames.split(size), dithers, strict=False):
             pixels = to_pixels(
-                in_patches(piece, vision) if self.compute.fast and own is None else piece, vision, own
+                in_patches(piece, vision) if self.compute.shortcuts and own is None else piece, vision, own
             )
-            if self.compute.fast and vision.kind == "convolutions":
+            if self.compute.shortcuts and vision.kind == "convolutions":
                 pixels = pixels.contiguous(memory_format=torch.channels_last)
             pieces.append(pixels)
         return pieces

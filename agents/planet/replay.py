@@ -41,9 +41,8 @@ class Replay:
     ) -> None:
         """`stretch` is in decisions. `capacity` is the expected number of frames, and the store can grow."""
         self.chunk, self.stretch, self.device, self.spanning = chunk, stretch, device, spanning
-        dtype = torch.float32 if spec.sight == "vectors" else torch.uint8
         self.store = Chunks(
-            torch.empty(0, *spec.observation_shape, dtype=dtype, device=device),
+            torch.empty(0, *spec.observation_shape, dtype=spec.dtype, device=device),
             torch.empty(0, spec.actions.size, device=device),
             torch.empty(0, device=device),
             torch.empty(0, dtype=torch.uint8, device=device),

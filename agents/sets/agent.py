@@ -25,6 +25,7 @@ from worldsweep.envs.base import Choices, EnvSpec, Outcome, Task
 from worldsweep.planners.base import Notes, Planner
 from worldsweep.planners.graph import GraphSearch
 
+REMEMBERED = 1 << 24  # cells, of the states whose actions an evaluation keeps
 SCOUTED = 1024  # states and actions kept for Dyna to imagine from
 
 
@@ -95,23 +96,26 @@ class SetAgent(Learner):
     @classmethod
     def accepts(cls, spec: EnvSpec) -> None:
         spec.check_frames()
-        if spec.sight == "vectors" or not isinstance(spec.actions, Choices):
+        if spec.sight not in ("grids", "frames") or not isinstance(spec.actions, Choices):
             raise ValueError(f"it takes grids or frames, and discrete actions. {who_can(spec)}")
 
     def _record(self) -> None:
-        """Afresh whenever a tensor that the recordings use has been replaced."""
         recorded, planner = self.context.compute.recorded, self.context.planner
         self.explored: Callable[..., Tensor] = partial(
             self.exploration, self.mind, planner, self.world and self.world.rarity
         )
         if self.settings.exploration.policy != "planner" or can_be_recorded(planner):
             self.explored = recorded(self.explored)
-        self.mind.recordings.clear()
         if values := self.values:
             self.learn_values = recorded(partial(values.learn, self.descents["values"]))
         if world := self.world:
             self.learn_world = recorded(partial(world.learn, self.descents["world"]))
             self.welcome = recorded(world.welcome)
+
+    def adopt(self, untrained: list[Tensor]) -> None:
+        if self.world:
+            descent = self.descents["world"]
+            descent.optimiser = descent.optimiser.extended(self.world, untrained)
 
     def compile_kernels(self) -> None:
         codes, zeros = (
@@ -119,6 +123,8 @@ class SetAgent(Learner):
             torch.zeros(2),
         )
         steps = Transitions(codes, zeros.long(), zeros, zeros.bool(), codes)
+        if not self.context.compute.shortcuts:
+            return
         if self.values:
             self.values.loss(steps, zeros)[0].backward()
         if self.world:
@@ -145,10 +151,12 @@ class SetAgent(Learner):
         known: dict[bytes, int] = {}
 
         def choose(codes: Tensor, active: Tensor) -> Tensor:
-            if not is_unvarying(planner):
+            if not (self.context.compute.shortcuts and is_unvarying(planner)):
                 own = [notes[row] for row in active.nonzero()[:, 0].tolist()]
                 return planner.choose(self.mind, self.mind.start(codes), own)
             # An agent that is stuck in a loop would otherwise think it through again until time runs out.
+            if len(known) * codes[0].numel() > REMEMBERED:
+                known.clear()
             keys = [grid.tobytes() for grid in codes.short().cpu().numpy()]
             if new := {key: row for row, key in enumerate(keys) if key not in known}:
                 found = planner.choose(
@@ -182,8 +190,7 @@ class SetAgent(Learner):
             start, taken = before[self.explorers :], action[self.explorers :]
             self.scouted.add(Transitions(start, taken, taken * 0, taken * 0, start))
             steps = Transitions(*(column[: self.explorers] for column in steps))
-        if self.cells.watch(steps):
-            self._record()
+        self.cells.watch(steps)
         self.exploration.watch(self.cells, steps)
         slots = self.replay.add(steps)
         if self.values:
@@ -290,7 +297,6 @@ class SetAgent(Learner):
             descent.optimiser.load_state_dict(saved["optimisers"][name])
         for piece in saved["scouted"]:
             self.scouted.load(piece)
-        self._record()
 
     def experience_bytes(self) -> int:
         return sum(column.nbytes for column in self.replay.columns)

@@ -88,8 +88,7 @@ class Cells(nn.Module):
         outcome = 2 * steps.reward.ne(0).long() + steps.terminated
         return (changes * (before != after)).sum(1) + 4 * steps.action + outcome
 
-    def watch(self, steps: Transitions) -> bool:
-        """Gives whether `kinds` is another tensor now."""
+    def watch(self, steps: Transitions) -> None:
         news = not self.seen.take(torch.stack([steps.before, steps.after])).all()
         if unsettled := bool(self.successions[0].sum() < EVIDENCE):
             before, after = (self.symbols[codes.flatten()].long() for codes in (steps.before, steps.after))
@@ -97,17 +96,15 @@ class Cells(nn.Module):
             self.successions.index_put_((channel, before, after), torch.ones_like(before), accumulate=True)
         if news or unsettled:
             self.seen[steps.before] = self.seen[steps.after] = True
-            return self._conclude()
-        return False
+            self._conclude()
 
-    def _conclude(self) -> bool:
+    def _conclude(self) -> None:
         signal = 2 * self.successions.amax(2).sum(1) >= self.successions.sum((1, 2))
         self.quiet.copy_((self.symbols * self.strides * signal).sum(1))
         kinds = self.perceived(self.seen.nonzero()[:, 0]).unique() if self.seen.any() else self.kinds
-        if replaced := not kinds.equal(self.kinds):
+        if not kinds.equal(self.kinds):
             self.kinds = kinds
         self.places.fill_(UNKNOWN)[kinds] = torch.arange(len(kinds), device=kinds.device)
-        return replaced
 
     def _load_from_state_dict(self, *arguments: Any) -> None:
         super()._load_from_state_dict(*arguments)

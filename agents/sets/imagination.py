@@ -35,6 +35,7 @@ class Imagination:
     best_return: float = 1.0  # the highest atom
     compute: Compute = PLAIN
     recordings: dict[object, Callable[..., Any]] = field(default_factory=dict)
+    kinds: Tensor | None = None  # which those recordings use
 
     @property
     def discrete(self) -> bool:
@@ -80,12 +81,14 @@ class Imagination:
         def in_pieces(*parts: Tensor) -> list[Any]:
             return compute.in_pieces(function, math.ceil(len(parts[0]) / rows), *parts)
 
+        if self.kinds is not self.encoder.cells.kinds:  # a new kind of cell has been met
+            self.kinds, self.recordings = self.encoder.cells.kinds, {}
         if (key := (function.__name__, rows)) not in self.recordings:
-            self.recordings[key] = compute.recorded(in_pieces)
+            self.recordings[key] = compute.recorded_model(in_pieces)
         play, results = self.recordings[key], []
         for parts in zip(*(column.split(rows * compute.threads) for column in batch), strict=True):
             count = len(parts[0])
-            if compute.fast and not recording.get():  # a few sizes serve all
+            if compute.shortcuts and not recording.get():  # a few sizes serve all
                 padded = (
                     torch.arange(min(_rounded_up(count), rows * compute.threads), device=state.device) % count
                 )

@@ -36,8 +36,8 @@ class Pixels(Cells):
         """The action and its outcome, since hardly two changes of a picture are alike."""
         return 4 * steps.action + 2 * steps.reward.ne(0).long() + steps.terminated
 
-    def watch(self, steps: Transitions) -> bool:
-        return False
+    def watch(self, steps: Transitions) -> None:
+        return
 
 
 class ConvolutionEncoder(Encoder):

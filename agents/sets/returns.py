@@ -3,12 +3,14 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor
 
 from worldsweep.agents.base import Unsuited
 from worldsweep.envs.base import Outcome
 
-SLACK = 0.01
+SLACK = 1e-4  # of the range, for rounding
+LONGEST = 2000  # steps of a return that are followed
 
 
 class Returns:
@@ -16,7 +18,10 @@ class Returns:
 
     def __init__(self, low: float, high: float, discount: float, rows: int) -> None:
         self.low, self.high, self.discount = low, high, discount
-        self.recent = np.zeros(rows)  # each episode's rewards, discounted backwards from now
+        window = min(math.ceil(math.log(0.01) / math.log(discount)), LONGEST)
+        self.weights = discount ** np.arange(window)
+        self.recent = np.zeros((rows, window))  # the returns so far from the latest step, the one before, ...
+        self.age = np.zeros((rows, 1), int)
         self.least = self.most = 0.0
 
     def scaled(self, outcome: Outcome) -> Tensor:
@@ -30,10 +35,15 @@ class Returns:
         return (reward - self.low * (1 - self.discount * ~terminated)) / (self.high - self.low)
 
     def _watch(self, outcome: Outcome) -> None:
-        reward = outcome.reward.cpu().numpy()
-        if not reward.any() and not self.recent.any():
-            return
-        self.recent = self.discount * self.recent + reward
+        reward, ended = outcome.reward.cpu().numpy(), (outcome.terminated | outcome.truncated).cpu().numpy()
+        self.recent[:, 1:], self.recent[:, 0] = self.recent[:, :-1], 0
+        self.age += 1
+        if reward.any():
+            self.recent += reward[:, None] * self.weights * (np.arange(len(self.weights)) < self.age)
+            self._check(reward)
+        self.recent[ended], self.age[ended] = 0, 0
+
+    def _check(self, reward: NDArray[np.float32]) -> None:
         self.least, self.most = min(self.least, reward.min()), max(self.most, reward.max())
         slack = SLACK * (self.high - self.low)
         if self.recent.min() < self.low - slack or self.recent.max() > self.high + slack:
@@ -43,4 +53,3 @@ class Returns:
                 f"discounted returns here go beyond agent.returns=[{self.low:g},{self.high:g}]. "
                 f"The rewards so far would fit 'agent.returns=[{low},{high}]'"
             )
-        self.recent[(outcome.terminated | outcome.truncated).cpu().numpy()] = 0

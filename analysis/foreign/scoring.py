@@ -6,6 +6,7 @@ import pandas as pd
 
 from worldsweep.analysis.options import Reading
 from worldsweep.analysis.results import RUN, ReportError, Results, listing
+from worldsweep.analysis.selection import Missing
 
 FINISHED_SHARE = 0.9  # of the step that its condition's runs typically reach
 
@@ -14,6 +15,9 @@ def score_observations(observations: pd.DataFrame, reading: Reading, results: Re
     """Fill in the scores and curves of `results`."""
     table = observations if "task" in observations else observations.assign(task="default")
     table["diverged"] = table["diverged"].eq(True) if "diverged" in table else False
+    if "unfinished" in table:
+        gone, table = table[table["unfinished"].eq(True)], table[~table["unfinished"].eq(True)].copy()
+        results.missing += _missing(gone.assign(seed=gone["seed"].fillna("row " + gone["row"].astype(str))))
     _refuse_respellings(table)
     numbered = table.groupby(["condition", "task"]).cumcount().astype(str)
     table["seed"] = table["seed"].fillna("#" + numbered)
@@ -67,6 +71,7 @@ def _at_fair_step(table: pd.DataFrame, reading: Reading, results: Results) -> pd
             results.left_out.append(
                 f"{run.condition}, {run.task}, seed {run.seed} ends early, at step {run.last:,.0f}"
             )
+        results.missing += _missing(runs[short])
         runs = runs[~short]
     common = runs.groupby("task")["last"].transform("min")
     # Where some run has nothing as early as that, there is no common step, and each gives its last.
@@ -77,6 +82,7 @@ def _at_fair_step(table: pd.DataFrame, reading: Reading, results: Results) -> pd
             f"{run.condition}, {run.task}, seed {run.seed} has no score before step {run.first:,.0f}"
         )
 
+    results.missing += _missing(runs[runs["first"] > runs["limit"]])
     table = table.merge(runs[[*RUN, "limit"]])
     table = table[table["step"] <= table["limit"]]
     final = table[table["step"] == table.groupby(RUN)["step"].transform("max")]
@@ -94,6 +100,10 @@ def _at_fair_step(table: pd.DataFrame, reading: Reading, results: Results) -> pd
             how = "Runs are compared at different budgets"
         results.notes.append(f"{how}: {where}.")
     return pd.concat([final, dead])
+
+
+def _missing(runs: pd.DataFrame) -> list[Missing]:
+    return [Missing(*map(str, run), failed=True) for run in runs[RUN].itertuples(index=False)]  # type: ignore[call-arg]
 
 
 def _refuse_respellings(table: pd.DataFrame) -> None:

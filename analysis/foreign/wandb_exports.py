@@ -55,7 +55,7 @@ def read_runs_table(
     name, state = sheet.required("name"), sheet.required("state")
     finished = sheet.cells[state].str.casefold() == "finished"
     left_out += [f"{row[name]} is {row[state].lower()}" for _, row in sheet.cells[~finished].iterrows()]
-    sheet.cells = sheet.cells[finished]
+    unfinished, sheet.cells = sheet.cells[~finished], sheet.cells[finished]
     if sheet.cells.empty:
         raise ReportError(f"{sheet.path}: no run is finished")
 
@@ -89,7 +89,16 @@ def read_runs_table(
         cells := sheet.cells[sheet.required(step)]
     ).nunique() > 1:
         notes.append(f"Runs ended at different values of {step}: {listing(cells.unique())}.")
-    return table, score
+    sheet.cells = unfinished[(unfinished[[*conditions, *{roles.get("task")} - {None}]] != "").all(axis=1)]
+    if sheet.cells.empty:
+        return table, score
+    gone = keyed(
+        sheet,
+        {role: column for role, column in roles.items() if (sheet.cells[column] != "").all()},
+        conditions,
+    )
+    gone = gone if conditions else gone.combine_first(_from_names(sheet.cells[name], []))
+    return pd.concat([table, gone.assign(unfinished=True)]), score
 
 
 def _from_names(names: "pd.Series[str]", notes: list[str]) -> pd.DataFrame:

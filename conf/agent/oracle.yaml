@@ -7,4 +7,4 @@ defaults:
 agent:
   name: oracle
   _target_: worldsweep.agents.yardsticks.Oracle
-  action_repeat: ${when:${planner.name},none,1,${when:${recipe},paper,1,2}}
+  action_repeat: ${when:${env.name},pendulum,${when:${recipe},paper,1,2},1}

@@ -20,7 +20,7 @@ agent:
   round_steps: 20 # between rounds of updates, while collecting
   action_noise: ${by_env:0.7,0.35} # standard deviation, while collecting
   epsilon_greedy: 0.1 # the share of discrete actions that are random, while collecting
-  action_repeat: 2
+  action_repeat: ${when:${env.name},pendulum,2,1} # elsewhere a repeat could make the task unsolvable
   updates: ${by_env:2000,5000} # in the whole run
   final_share: 0.25 # of the updates, made after the last step
   batch_size: 20

@@ -4,5 +4,10 @@ id: ??? # any registered Gymnasium or MiniGrid environment; module:Id imports th
 kwargs: {} # for its constructor, such as env.kwargs.g=5
 pixels: false # observe its rendered frames, and not its own observations
 resolution: 64 # to which frames and pictures are scaled
-horizon: null # steps after which an episode is cut short; null is the environment's own, or else 1000
+horizon: null # steps after which an episode is cut short; null is the environment's own limit
+cut_at: 10000 # steps, where it has no limit. A report says how many episodes that cut short
+own_limit: true # heed the limits that Atari and DeepMind Control keep to themselves
+flatten: false # true makes one vector of boolean planes, of pictures in floats, and of a Dict with pictures
+seed_bits: 31 # of each episode's seed; or 63
 view: full # of a MiniGrid: full, the whole grid; or partial, what lies ahead of the agent
+mission: true # of a MiniGrid whose missions vary: show it, and what is carried, in one more column of cells

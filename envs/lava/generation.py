@@ -1,9 +1,9 @@
 """Drawing lava worlds. Each depends on its stream and its number, and on nothing else."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from worldsweep.envs.jit import cached_njit
 from worldsweep.envs.lava.rules import AGENT, CHANNEL_SIZES, EMPTY, GOAL, KEY, LAVA, Grid, put
 
 SPREAD = 0.05  # of the density around the difficulty
@@ -14,7 +14,7 @@ Generator = NDArray[np.uint64]
 Numbers = NDArray[np.int64]
 
 
-@njit(cache=True, inline="always")
+@cached_njit(inline="always")
 def _bits(random: Generator) -> np.uint64:
     """SplitMix64. NumPy's generators take longer to seed than a world takes to draw."""
     random[0] += np.uint64(0x9E3779B97F4A7C15)
@@ -24,7 +24,7 @@ def _bits(random: Generator) -> np.uint64:
     return bits ^ (bits >> np.uint64(31))
 
 
-@njit(cache=True, inline="always")
+@cached_njit(inline="always")
 def _seed(random: Generator, key: tuple[int, int, int, int]) -> None:
     random[0] = 0
     for part in key:
@@ -32,17 +32,17 @@ def _seed(random: Generator, key: tuple[int, int, int, int]) -> None:
     random[0] = _bits(random)
 
 
-@njit(cache=True, inline="always")
+@cached_njit(inline="always")
 def _uniform(random: Generator) -> float:
     return float(_bits(random) >> np.uint64(11)) / 2.0**53
 
 
-@njit(cache=True, inline="always")
+@cached_njit(inline="always")
 def _below(random: Generator, count: int) -> int:
     return int(_uniform(random) * count)
 
 
-@njit(cache=True)
+@cached_njit()
 def _carve(
     random: Generator, grid: Grid, start: tuple[int, int], end: tuple[int, int], wander: float
 ) -> None:
@@ -63,7 +63,7 @@ def _carve(
         grid[x, y, 0] = EMPTY
 
 
-@njit(cache=True)
+@cached_njit()
 def _draw(random: Generator, grid: Grid, difficulty: float, keyed: bool) -> None:
     """Into a grid of zeros: the start on the first or last column, and the goal on the other."""
     width, height = grid.shape[:2]
@@ -97,13 +97,13 @@ def _draw(random: Generator, grid: Grid, difficulty: float, keyed: bool) -> None
     put(grid, start[0], start[1], AGENT, _below(random, 4))
 
 
-@njit(cache=True)
+@cached_njit()
 def _could_be_trained_on(grid: Grid) -> bool:
     sides = np.concatenate((grid[0, :, 0], grid[-1, :, 0]))
     return bool((sides == GOAL).any() and not (sides == LAVA).any())
 
 
-@njit(cache=True)
+@cached_njit()
 def draw_worlds(
     stream: tuple[int, int],
     numbers: Numbers,
@@ -127,7 +127,7 @@ def draw_worlds(
     return grids
 
 
-@njit(cache=True)
+@cached_njit()
 def recoloured(grids: Grid, stream: tuple[int, int], numbers: Numbers, ages: Numbers) -> Grid:
     """Every cell but the agent's gets a colour that depends on the episode and its step."""
     grids, random = grids.copy(), np.zeros(1, np.uint64)

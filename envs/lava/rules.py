@@ -5,8 +5,9 @@ state: the key is carried once it is out of sight, and a goal out of sight lies 
 """
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from worldsweep.envs.jit import cached_njit
 
 Grid = NDArray[np.uint8]
 
@@ -22,12 +23,12 @@ TURN_AND_FORWARD = np.array([(3, 1), (0, 1), (1, 1), (2, 1)])
 Moves = NDArray[np.int64]
 
 
-@njit(cache=True, inline="always")
+@cached_njit(inline="always")
 def put(grid: Grid, x: int, y: int, kind: int, direction: int = 0) -> None:
     grid[x, y, 0], grid[x, y, 1], grid[x, y, 2] = kind, COLOURS[kind], direction
 
 
-@njit(cache=True)
+@cached_njit()
 def _find(grid: Grid, kind: int) -> tuple[int, int]:
     """(-1, -1) if there is none."""
     for x in range(grid.shape[0]):
@@ -37,7 +38,7 @@ def _find(grid: Grid, kind: int) -> tuple[int, int]:
     return -1, -1
 
 
-@njit(cache=True, inline="always")
+@cached_njit(inline="always")
 def _aim(grid: Grid, x: int, y: int, direction: int, move: Moves) -> tuple[int, int, int]:
     direction = (direction + move[0]) % 4
     x = min(max(x + move[1] * DX[direction], 0), grid.shape[0] - 1)
@@ -45,7 +46,7 @@ def _aim(grid: Grid, x: int, y: int, direction: int, move: Moves) -> tuple[int, 
     return x, y, direction
 
 
-@njit(cache=True)
+@cached_njit()
 def _act(grid: Grid, move: Moves, keyed: bool) -> tuple[float, bool]:
     """Changes `grid`, and gives the reward and whether the episode ends."""
     x, y = _find(grid, AGENT)
@@ -59,7 +60,7 @@ def _act(grid: Grid, move: Moves, keyed: bool) -> tuple[float, bool]:
     return 0.5 if met == KEY else 0.0, met == LAVA
 
 
-@njit(cache=True)
+@cached_njit()
 def advance(
     grids: Grid, actions: NDArray[np.int64], moving: NDArray[np.bool_], moves: Moves, keyed: bool
 ) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
@@ -73,7 +74,7 @@ def advance(
     return rewards, ends
 
 
-@njit(cache=True)
+@cached_njit()
 def _steps_to(grid: Grid, start: tuple[int, int], kind: int, moves: Moves) -> float:
     """The fewest actions from `start` to the object `kind`: shortest paths, one layer at a time."""
     steps = np.full((grid.shape[0], grid.shape[1], 4), -1)
@@ -91,7 +92,7 @@ def _steps_to(grid: Grid, start: tuple[int, int], kind: int, moves: Moves) -> fl
     return np.inf
 
 
-@njit(cache=True)
+@cached_njit()
 def _value(grid: Grid, moves: Moves, keyed: bool) -> float:
     agent, key = _find(grid, AGENT), _find(grid, KEY)
     if key[0] < 0:
@@ -102,7 +103,7 @@ def _value(grid: Grid, moves: Moves, keyed: bool) -> float:
     return 0.5 * DISCOUNT ** (_steps_to(grid, agent, KEY, moves) - 1) * (1 + DISCOUNT**onwards)
 
 
-@njit(cache=True)
+@cached_njit()
 def exact_values(grids: Grid, moves: Moves, keyed: bool) -> NDArray[np.float64]:
     """The optimal discounted return of each action: [rows, actions]."""
     values = np.zeros((len(grids), len(moves)))

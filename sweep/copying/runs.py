@@ -18,6 +18,7 @@ import wandb
 from worldsweep.runner.config import WandbConfig
 from worldsweep.runner.folder import EVALUATIONS, RunFolder, Status
 from worldsweep.runner.lease import leased
+from worldsweep.store.secrets import masked
 
 MAX_GROUP = 128  # characters
 PATIENCE = 30  # seconds for the server to accept a run
@@ -113,7 +114,7 @@ def whole_lines(folder: RunFolder) -> list[bytes]:
 @contextmanager
 def copying(folder: RunFolder, settings: WandbConfig) -> Iterator[Copy | None]:
     """None if another process is copying this run, or if it is offline and has its record already."""
-    status, config, home = folder.read_status(), folder.read_config(), folder.path / "wandb"
+    status, config, home = folder.read_status(), masked(folder.read_config()), folder.path / "wandb"
     study, condition, name = folder.study.name, folder.path.parent.name, id_of(folder, status)
     group = f"{study}/{condition}"
     group = group if len(group) <= MAX_GROUP else f"{group[: MAX_GROUP - 17]}-{digest(group)}"

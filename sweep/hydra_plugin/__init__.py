@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from itertools import islice, product
 from pathlib import Path
+from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from hydra.core.config_store import ConfigStore
@@ -33,13 +34,17 @@ def register() -> None:
         (
             "launcher",
             StudyLauncher,
-            dict.fromkeys(["bench", "decide", "evaluate", "evaluations", "reuse", "report"]),
+            dict.fromkeys(["bench", "decide", "evaluate", "evaluations", "reuse", "report", "seeds"]),
         ),
     ]
     for group, plugin, options in plugins:
         Plugins.instance().register(plugin)
         node = {"_target_": f"{__name__}.{plugin.__name__}", **options}
         ConfigStore.instance().store(group=f"hydra/{group}", name="worldsweep", node=node)
+
+
+def _with_seed(overrides: Sequence[str], seed: object) -> list[str]:
+    return [*(each for each in overrides if not each.startswith("seed=")), f"seed={seed}"]
 
 
 class GridSweeper(Sweeper):
@@ -135,7 +140,9 @@ class StudyLauncher(Launcher):
         evaluations: Mapping[str, str] | None,
         reuse: Sequence[str] | None,
         report: DictConfig | None,
+        seeds: str | None,
     ) -> None:
+        self.seeds = seeds
         self.bench, self.decide, self.evaluated = bench, decide, [Path(path) for path in evaluate or ()]
         self.evaluations, self.reuse, self.report = dict(evaluations or {}), list(reuse or ()), report
         self.names: list[str] = []  # the sweeper's, and for each job its name and the overrides that vary
@@ -150,6 +157,14 @@ class StudyLauncher(Launcher):
         from worldsweep.sweep.launch import evaluate, launch, score
 
         requests, how = self._compose(job_overrides), how_to_run(job_overrides[0])
+        concealed = [
+            dict(zip(line, each.overrides, strict=True))
+            for line, each in zip(job_overrides, requests, strict=True)
+        ]
+        self.members = [
+            (name, [own[each] for each in line])
+            for (name, line), own in zip(self.members, concealed, strict=False)
+        ]
         scores: list[float | None] = [None] * len(requests)
         if self.bench:
             from worldsweep.sweep.bench import bench
@@ -161,27 +176,48 @@ class StudyLauncher(Launcher):
             from worldsweep.sweep.deciding import decide
 
             def run(batch: list[tuple[int, int]]) -> list["RunFolder"]:
-                lines = [
-                    [
-                        *(each for each in job_overrides[number] if not each.startswith("seed=")),
-                        f"seed={seed}",
-                    ]
-                    for number, seed in batch
-                ]
+                lines = [_with_seed(job_overrides[number], seed) for number, seed in batch]
                 members = [self.members[number] for number, _ in batch]
-                return launch(self._compose(lines), self._experiment(members, how), wait=True)
+                return launch(
+                    self._compose(lines), self._experiment(members, how), wait=True, bears_failures=True
+                )
 
             decide(requests, run, **self.decide)
         elif self.members:
             launch(requests, self._experiment(self.members, how))
         else:  # another sweeper, which chooses its next runs by these scores
-            folders = launch(requests, self._experiment([("", [])] * len(requests), how), wait=True)
-            scores = [score(folder) for folder in folders]
+            seeds = self._seeds()
+            trials = [[_with_seed(line, seed) for seed in seeds] or [line] for line in job_overrides]
+            runs = self._compose([line for trial in trials for line in trial])
+            found = iter(map(score, launch(runs, self._experiment([("", [])] * len(runs), how), wait=True)))
+            scores = [fmean(each or 0.0 for each in islice(found, len(trial))) for trial in trials]
             Path(self.config.hydra.sweep.dir).mkdir(parents=True, exist_ok=True)
         return [
             JobReturn(overrides=overrides, status=JobStatus.COMPLETED, _return_value=value)
             for overrides, value in zip(job_overrides, scores, strict=True)
         ]
+
+    def _seeds(self) -> list[str]:
+        """Those over which each trial of a tuner is averaged."""
+        hydra = self.config.hydra
+        if hydra.sweeper._target_.endswith("BasicSweeper"):
+            return []
+        declared = [f"{key}={value}" for key, value in (hydra.sweeper.get("params") or {}).items()]
+        lines = [
+            each for each in (*declared, *hydra.overrides.task, self.seeds or "") if each.startswith("seed=")
+        ]
+        if not lines:
+            return []
+        seeds = OverridesParser.create().parse_override(lines[-1])
+        if seeds.is_interval_sweep():
+            raise HydraException(
+                f"{lines[-1]}: seeds are not tuned. List those to average over, as seed=100,101"
+            )
+        return (
+            list(seeds.sweep_string_iterator())
+            if seeds.is_sweep_override()
+            else [seeds.get_value_element_as_str()]
+        )
 
     def _experiment(self, members: list[tuple[str, list[str]]], how: list[str]) -> "Experiment":
         """`how` has the overrides that say where and how to run."""

@@ -78,7 +78,7 @@ def study():
         for augment, shift in [("none", 0), ("mirror", 50), ("translate", 1)]:
             tasks = ["train", "ood_0.25", "ood_0.35", "train/noplan"]
             write_run("s", augment, seed, shift + seed, tasks=tasks)
-    write_run("s", "none", 5, 0, state="failed")
+    write_run("s", "translate", 5, 0, state="failed")
     return read(["s"])
 
 
@@ -95,7 +95,7 @@ def test_the_findings_and_files_of_a_study_are_the_same_each_time():
     )
     assert len(found["Differences that hold"]) == 3
     assert "seeds each would decide it" in found["Undecided, which does not mean the same"][0]
-    assert found["Left out of the scores"][0] == "planet-none/seed5 failed at step 200: it broke."
+    assert found["Left out of the scores"][0] == "planet-translate/seed5 failed at step 200: it broke."
     first = files()
     figures = [
         "learning_curves",

@@ -70,7 +70,7 @@ def decided_study(**scores):
     contrasts = [Contrast("train", f"planet-{a}", f"planet-{b}") for a, b in combinations(scores, 2)]
     rules = Rules(batch=5, budget=15, alpha=0.05, first_seed=0)
     Path("study/decision.json").write_text(
-        Decision(rules=rules, scored="return", contrasts=contrasts).model_dump_json()
+        Decision(rules=rules, scored="return", contrasts=contrasts, welch=True).model_dump_json()
     )
 
 

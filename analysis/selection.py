@@ -1,0 +1,44 @@
+"""How a table's scores came to be the ones that there are. It travels in the table's `attrs`."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import pandas as pd
+
+KEY = "worldsweep"
+
+
+class Missing(NamedTuple):
+    """A run that was begun or asked for, and has no score on a task."""
+
+    condition: str
+    task: str
+    seed: int | str
+    failed: bool  # or else it may yet finish
+
+
+class Selection(NamedTuple):
+    missing: tuple[Missing, ...] = ()
+    looks: int = 1  # after any of which the adding of seeds might have stopped
+
+    @classmethod
+    def of(cls, scores: pd.DataFrame) -> "Selection":
+        missing, looks = json.loads(scores.attrs.get(KEY, "[[], 1]"))
+        return cls(tuple(Missing(*each) for each in missing), looks)
+
+    def mark(self, scores: pd.DataFrame) -> None:
+        """As text, since pandas copies `attrs` in every operation."""
+        if self != Selection():
+            scores.attrs[KEY] = json.dumps(self)
+
+    def counts(self) -> Counter[tuple[str, str]]:
+        """By task and condition."""
+        return Counter((each.task, each.condition) for each in self.missing)
+
+
+def still_missing(missing: Iterable[Missing], scores: pd.DataFrame) -> tuple[Missing, ...]:
+    """Without those that another attempt has made good."""
+    scored = set(zip(scores["condition"], scores["task"], scores["seed"], strict=True))
+    return tuple(each for each in dict.fromkeys(missing) if each[:3] not in scored)
