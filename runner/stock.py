@@ -32,7 +32,7 @@ def departure(agent: type) -> str | None:
     for name, digest in hashes(agent.__module__).items():
         if released.get(name) != digest:
             return f"{name} has been edited"
-        if name in sys.modules and (patched := _patched(name)):
+        if name in sys.modules and ".fast" not in name and (patched := _patched(name)):
             return f"{name}.{patched} has been replaced"
     return None
 

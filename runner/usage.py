@@ -12,7 +12,7 @@ from typing import Any
 from worldsweep.runner import sources, stock
 from worldsweep.runner.config import PARTS, RunConfig
 from worldsweep.runner.fingerprint import Fingerprint, file_digest, fingerprint
-from worldsweep.store.secrets import map_leaves
+from worldsweep.store.secrets import is_secret, map_leaves
 
 MOST_FILES = 1000
 NOT_INPUT = re.compile(r"\..*|__pycache__|.*\.(egg|dist)-info")
@@ -81,6 +81,8 @@ class Usage:
         """A file that is newer than the run is something that the run has made."""
         name = _near(path)
         if any(map(path.is_relative_to, self.elsewhere)) or any(map(NOT_INPUT.fullmatch, Path(name).parts)):
+            return None
+        if is_secret(path.stem, name):  # a file of credentials
             return None
         with suppress(OSError):
             is_module = path.resolve() in sources.loaded or str(path) in linecache.cache or path == stock.FILE

@@ -37,7 +37,8 @@ def check(config: RunConfig) -> Checked:
         raise UserError(redacted(f"the parts cannot be built: {where_raised(error)}", secrets)) from None
     finally:
         logging.getLogger("worldsweep").removeHandler(heard)
-    return checked._replace(warnings=[redacted(record.getMessage(), secrets) for record in heard.buffer])
+    warnings = dict.fromkeys(redacted(record.getMessage(), secrets) for record in heard.buffer)
+    return checked._replace(warnings=list(warnings))
 
 
 def _check(config: RunConfig) -> Checked:

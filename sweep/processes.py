@@ -14,9 +14,10 @@ import signal
 import sys
 import tempfile
 import threading
+import traceback
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from multiprocessing.connection import Connection
 from typing import Any
 
 import psutil
@@ -86,14 +87,41 @@ def end_with_parent() -> None:
 @contextmanager
 def helper(module: str) -> Iterator[Callable[..., Any]]:
     """Calls the module's functions, by name, in one worker, so that this process does without torch."""
-    with ProcessPoolExecutor(1, CONTEXT, end_with_parent) as worker:
-        process = psutil.Process(worker.submit(os.getpid).result())
+    ours, theirs = CONTEXT.Pipe()
+    (process := CONTEXT.Process(target=_serve, args=(module, theirs))).start()
+    theirs.close()
+
+    def ask(name: str, *values: Any) -> Any:
         try:
-            yield lambda name, *values: worker.submit(call, f"{module}:{name}", *values).result()
-        except BrokenExecutor:
+            ours.send((name, values))
+            result, error = ours.recv()
+        except (EOFError, ConnectionError):
             raise UserError("the process that builds the agents died, as when memory runs out") from None
-        finally:
-            kill_family(process)  # it may hang in the user's code
+        if error:
+            raise error
+        return result
+
+    try:
+        yield ask
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            kill_family(psutil.Process(process.pid))  # it may hang in the user's code
+        process.join()
+        ours.close()
+
+
+def _serve(module: str, sweep: Connection) -> None:
+    end_with_parent()
+    with suppress(EOFError, ConnectionError):
+        while True:
+            name, values = sweep.recv()
+            try:
+                answer = call(f"{module}:{name}", *values), None
+            except Exception as error:
+                error.add_note(traceback.format_exc())
+                answer = None, error
+            sys.stdout.flush()
+            sweep.send(answer)
 
 
 def call(function: str, *arguments: Any) -> Any:

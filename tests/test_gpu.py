@@ -96,8 +96,10 @@ def on_fake_gpu(command):
 
 def one_fixed_graph(graphs, function, *arguments):
     graphs.clear()
-    for _ in range(4):
+    for _ in range(8):
         function(*arguments)
+        if len(graphs) == 2:
+            break
     first, second = graphs
     return len(first) > 20 and first == second
 

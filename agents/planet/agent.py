@@ -104,7 +104,7 @@ class Planet(Learner):
 
     @torch.no_grad()
     def compile_kernels(self) -> None:
-        self.model.imagine(self.model.blank_state(64), self.controller.plan[:1, :1].expand(-1, 64, -1))
+        self.model.imagine(self.model.blank_state(64), self.controller.last_plan[:1, :1].expand(-1, 64, -1))
 
     def check(self, spec: EnvSpec, planner: Planner) -> None:
         super().check(spec, planner)
@@ -209,7 +209,7 @@ class Planet(Learner):
             "value": self.value.state_dict() if self.value else None,
             **{name: optimiser.state_dict() for name, optimiser in self.optimisers.items()},
             "replay": self.replay.state_dict(),
-            "controller": [controller.state, controller.plan, controller.action],
+            "controller": [controller.last_state, controller.last_plan, controller.last_action],
             "steps_stored": self.steps_stored,
         }
 
@@ -221,7 +221,7 @@ class Planet(Learner):
             optimiser.load_state_dict(saved[name])
         self.replay.load_state_dict(saved["replay"])
         controller, device = self.controller, self.context.compute.device
-        controller.state, controller.plan, controller.action = (
+        controller.last_state, controller.last_plan, controller.last_action = (
             part.to(device) for part in saved["controller"]
         )
         self.steps_stored = saved["steps_stored"]

@@ -20,26 +20,28 @@ class Controller:
         self.views = Views(
             model.augmentation, planner.actions, planner.averaged or model.settings.value.averaged
         )
-        self.state = model.blank_state(len(self.views) * rows)
-        self.plan = planner.no_plan(rows, self.state.device)
-        self.action = self.plan[0].clone()
+        self.last_state = model.blank_state(len(self.views) * rows)
+        self.last_plan = planner.no_plan(rows, self.last_state.device)
+        self.last_action = self.last_plan[0].clone()
         # On a CPU the model's own recordings are enough. Another planner may plan with more than torch.
-        whole = type(planner) is Cem and not self.state.is_cpu
+        whole = type(planner) is Cem and not self.last_state.is_cpu
         self.decide = model.compute.recorded(self._decide) if whole else self._decide
 
     @torch.no_grad()
     def __call__(self, frame: Tensor, exploring: bool = False) -> Tensor:
-        self.state, self.plan = self.decide(
-            self.state, self.plan, self.action, self.views.inputs(frame[None])
+        self.last_state, self.last_plan = self.decide(
+            self.last_state, self.last_plan, self.last_action, self.views.inputs(frame[None])
         )
         space, settings = self.planner.actions, self.model.settings
         if isinstance(space, Actions):
             action = space.clip(
-                self.plan[0] + exploring * settings.action_noise * torch.randn_like(self.action)
+                self.last_plan[0] + exploring * settings.action_noise * torch.randn_like(self.last_action)
             )
         else:
-            action = space.with_noise(space.from_vectors(self.plan[0]), exploring * settings.epsilon_greedy)
-        self.action = space.to_vectors(action)
+            action = space.with_noise(
+                space.from_vectors(self.last_plan[0]), exploring * settings.epsilon_greedy
+            )
+        self.last_action = space.to_vectors(action)
         return action
 
     def _decide(self, state: Tensor, plan: Tensor, action: Tensor, inputs: Tensor) -> tuple[Tensor, Tensor]:
@@ -65,7 +67,7 @@ class Controller:
         return gains + weights[-1] * self.views.mean(going * self.value(state, actions[-1]))
 
     def forget(self, which: Tensor) -> None:
-        self.state = self.state.masked_fill(which.repeat(len(self.views))[:, None], 0)
-        self.plan, self.action = (
-            memory.masked_fill(which[:, None], 0) for memory in (self.plan, self.action)
+        self.last_state = self.last_state.masked_fill(which.repeat(len(self.views))[:, None], 0)
+        self.last_plan, self.last_action = (
+            memory.masked_fill(which[:, None], 0) for memory in (self.last_plan, self.last_action)
         )
