@@ -1,6 +1,6 @@
 """Breadth-first search that recognises repeated states, and keeps its plan while the world agrees."""
 
-from collections import deque
+from collections import Counter, deque
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -18,6 +18,7 @@ MAX_SWEEPS = 1000
 class GraphSettings(BaseModel, frozen=True):
     budget: int = Field(ge=1, le=1_000_000)
     searches: int = Field(ge=1, le=1_000_000)
+    evidence: int = Field(default=1, ge=1, le=1000)
 
 
 @dataclass
@@ -27,8 +28,22 @@ class Journey:
     calls: int = 0
     plan: dict[int, int] = field(default_factory=dict)  # the action for each state on the way
     last: tuple[int, int] | None = None  # state and action
-    facts: dict[tuple[int, int], tuple[int, Tensor]] = field(default_factory=dict)  # where those really led
+    expected: dict[tuple[int, int], int] = field(default_factory=dict)  # where the plan's steps should lead
+    surprises: Counter[tuple[int, int, int]] = field(default_factory=Counter)  # and where they led instead
+    facts: dict[tuple[int, int], tuple[int, Tensor]] = field(default_factory=dict)  # where steps surely lead
     graph: "Graph | None" = None  # of the latest search, if the notes ask for it
+
+    def arrive(self, key: int, state: Tensor, evidence: int) -> None:
+        """What the model did not expect may be bad luck, until it has happened `evidence` times."""
+        if not self.last:
+            return
+        if self.expected.get(self.last) != key:
+            self.surprises[*self.last, key] += 1
+            if self.surprises[*self.last, key] < evidence:
+                if key == self.last[0]:  # nothing happened, so the plan still holds
+                    self.plan[key] = self.last[1]
+                return
+        self.facts[self.last] = key, state.clone()
 
 
 class Graph:
@@ -84,12 +99,14 @@ class Graph:
             values[: len(worth)] = worth.max(1)
             if change < HOPE**2.5:
                 break
-        plan, node = {}, 0
+        plan, expected, node = {}, {}, 0
         while 0 <= node < len(worth) and self.keys[node] not in plan:
             self.path.append(node)
             plan[self.keys[node]] = action = int(worth[node].argmax())
-            node = int(children[node, action])
-        self.journey.plan = plan
+            if (child := int(children[node, action])) != END:
+                expected[self.keys[node], action] = self.keys[child]
+            node = child
+        self.journey.plan, self.journey.expected = plan, expected
 
 
 def _keys(simulator: Simulator, states: Tensor) -> list[int]:
@@ -113,8 +130,7 @@ class GraphSearch(DiscretePlanner):
         journeys: list[Journey] = [note.setdefault("journey", Journey()) for note in notes]
         graphs = []
         for key, start, journey, note in zip(keys, state, journeys, notes, strict=True):
-            if journey.last:
-                journey.facts[journey.last] = key, start.clone()
+            journey.arrive(key, start, self.settings.evidence)
             if key not in journey.plan:
                 calls = min(
                     self.settings.budget, self.settings.budget * self.settings.searches - journey.calls

@@ -48,6 +48,8 @@ def decide(
             raise _other_rules(study, stored)
         folders = run([(number, seed) for number in range(len(requests)) for seed in rules.seeds(1)])
         numbered = {folder.path.parent.name: place // rules.batch for place, folder in enumerate(folders)}
+        if len(numbered) > len(requests):
+            raise UserError("a setting depends on the seed, which makes each seed a condition of its own")
         results = read([study], Reading(metric=metric), decided=False)
         contrasts = _contrasts(results, list(numbered), baseline, tasks)
         decision = _fixed(study, rules, metric, results.metric, contrasts)

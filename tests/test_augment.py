@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 from helpers import parts
@@ -55,3 +56,17 @@ def test_each_sequence_has_one_place_on_a_black_canvas(name, size, canvas):
 def test_a_symmetry_that_the_environment_lacks_is_refused(name, cause):
     with pytest.raises(UserError, match=f"augment={name} cannot work with env=counting.*{cause}"):
         parts(f"env=counting augment={name}")
+
+
+def test_shift_crops_each_sequence_once_from_frames_padded_with_their_edges():
+    shift, (frames, actions) = augmentation("shift", 16), batch(700, 16)
+    inputs, targets, told = shift(frames, actions)
+    padded = torch.from_numpy(np.pad(frames, [(0, 0)] * 3 + [(4, 4)] * 2, "edge"))
+    crops = [padded[..., top : top + 16, left : left + 16] for top in range(9) for left in range(9)]
+    matches = torch.stack([(crop == inputs).transpose(0, 1).flatten(1).all(1) for crop in crops])
+    assert matches.sum(0).eq(1).all()
+    assert matches.any(1).all()
+    assert (targets is frames, told is actions, shift.for_acting(frames) is frames) == (True, True, True)
+    torch.testing.assert_close(
+        [view.observation(frames) for view in shift.views()], [frames, crops[20], crops[60]]
+    )

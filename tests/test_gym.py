@@ -148,7 +148,8 @@ FEW = "agent.warm_up=16 agent.update_every=4 agent.exploration.explorers=4 steps
     "command",
     [
         f"{SMALL} +env.kwargs={{sees:grey,takes:pairs}} env.resolution=16 augment=translate",
-        f"agent=cp {FEW} +env.kwargs.sees=picture env.resolution=20 fast=false agent.model.batch_size=2",
+        f"agent=cp {FEW} +env.kwargs.sees=picture env.resolution=20 fast=false agent.model.batch_size=2 "
+        "augment=shift",
         f"agent=ddqn {FEW} +env.kwargs={{sees:board,reward:-1.0}} agent.returns=[-10,0] fast=false",
     ],
 )

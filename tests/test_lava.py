@@ -133,7 +133,7 @@ def test_running_out_of_time_is_not_termination():
 
 @each_variant
 @pytest.mark.parametrize(
-    "settings", [{"size": 7, "height": 4}, {"size": 3, "distraction": True, "transposed": True}]
+    "settings", [{"size": 7, "height": 4, "slip": 0.2}, {"size": 3, "distraction": True, "transposed": True}]
 )
 def test_minigrid_agrees_step_for_step(variant, settings):
     theirs, events = gymnasium.make(f"worldsweep/{variant}-v0", **settings).unwrapped, set()

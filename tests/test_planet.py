@@ -128,7 +128,7 @@ def test_the_papers_recipe_runs(data, tmp_path):
 @pytest.mark.long
 def test_the_tuned_recipe_learns_to_swing_up_from_pixels(tmp_path):
     execute("env.resolution=32 eval.every=0 eval.episodes=20 seed=11", tmp_path)
-    assert metrics(tmp_path)[-1]["test/train/return"] > -500  # random scores about -1230
+    assert metrics(tmp_path)[-1]["test/train/return"] > -250  # random scores about -1230
 
 
 @pytest.mark.parametrize("shared", [True, False])

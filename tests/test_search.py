@@ -102,8 +102,8 @@ def play(env, planner, simulator, slip=0.0):
         active = active & ~(outcome.terminated | outcome.truncated)
 
 
-def shortest(variant, **settings):
-    solve(env := worlds(40, variant, **settings))
+def shortest(variant, rows=40, **settings):
+    solve(env := worlds(rows, variant, **settings))
     return env.age
 
 
@@ -149,7 +149,30 @@ def test_graph_search_plans_again_when_the_world_departs_from_its_plan():
     assert env.succeeded().float().mean() >= 0.9
 
 
-def test_graph_search_is_not_held_by_an_imagined_reward():
+def test_actions_that_fail_cost_graph_search_only_their_own_steps():
+    env = worlds(100, slip=0.1)
+    simulator = TrueLava(env, exact=False)
+    play(env, GraphSearch(GraphSettings(budget=4000, searches=4, evidence=4), env.spec.actions), simulator)
+    assert env.succeeded().all()
+    assert (env.age.sum() / shortest("Lava", rows=100).sum()).item() == pytest.approx(1 / 0.9, abs=0.03)
+
+
+@pytest.mark.parametrize("evidence", [1, 4])
+def test_graph_search_is_not_held_by_a_step_that_never_works(evidence):
+    """The model knows a short cut that the world lacks."""
+    model, planner = (
+        Tables(0, states=3),
+        GraphSearch(GraphSettings(budget=99, searches=99, evidence=evidence), Choices(3)),
+    )
+    model.following, model.rewards = torch.tensor([[2, 1, 0], [2, 1, 1], [2, 2, 2]]), torch.zeros(3, 3)
+    model.ends, model.rewards[2] = torch.tensor([[False] * 3, [False] * 3, [True] * 3]), 1
+    notes = [{}]
+    actions = [planner.choose(model, torch.tensor([0]), notes).item() for _ in range(evidence + 1)]
+    assert actions == [0] * evidence + [1]
+
+
+@pytest.mark.parametrize("evidence", [1, 4])
+def test_graph_search_is_not_held_by_an_imagined_reward(evidence):
     env = worlds(40)
     simulator = TrueLava(env, exact=False)
     true_step, starts = simulator.step, simulator.identify(env.state)
@@ -160,7 +183,11 @@ def test_graph_search_is_not_held_by_an_imagined_reward():
         return following, reward + 0.5 * mirage.flatten(), ends
 
     simulator.step = step
-    play(env, GraphSearch(GraphSettings(budget=4000, searches=4), env.spec.actions), simulator)
+    play(
+        env,
+        GraphSearch(GraphSettings(budget=4000, searches=4, evidence=evidence), env.spec.actions),
+        simulator,
+    )
     assert env.succeeded().all()
 
 

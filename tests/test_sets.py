@@ -232,12 +232,18 @@ def test_the_oracle_is_always_optimal_and_random_is_not(tmp_path):
 
 
 @pytest.mark.long
-def test_ddqn_learns_small_worlds(tmp_path):
+@pytest.mark.parametrize("agent", ["ddqn", "cp", "up", "wm_cp", "dyna", "dyna_star"])
+def test_an_agent_learns_small_worlds(tmp_path, agent):
+    """Untrained values score under 0.2. A search can make up for them, so greedy Q must pass too."""
+    steps = 40_000 if agent == "wm_cp" else 28_000
     execute(
-        "agent=ddqn env.size=4 steps=16000 agent.update_every=16 eval.tasks=[train] eval.episodes=100",
+        f"agent={agent} env.size=4 steps={steps} agent.update_every=16 eval.tasks=[train] eval.episodes=100",
         tmp_path,
     )
-    assert metrics(tmp_path)[-1]["test/train/success"] >= 0.85
+    scores = {key.removeprefix("test/train/"): value for key, value in metrics(tmp_path)[-1].items()}
+    assert min(scores["success"], scores["noplan/success"]) >= 0.85
+    if agent not in ("ddqn", "dyna_star"):
+        assert min(scores["model/next_state"], scores["model/termination_recall"]) >= 0.9
 
 
 @pytest.mark.long

@@ -137,7 +137,7 @@ class Planet(Learner):
 
     def update(self, number: int) -> dict[str, Tensor]:
         settings, space = self.settings, self.context.spec.actions
-        frames, actions, rewards, marks = self.replay.sample(settings.batch_size)
+        frames, actions, rewards, marks = self.replay.sample(settings.batch_size, settings.balance)
         inputs, targets, told = self.context.augmentation(frames, space.from_vectors(actions))
         self.optimisers["optimiser"].prepare(self._schedule(number) * settings.learning_rate)
         final = number >= self.early_updates

@@ -9,6 +9,7 @@ from worldsweep.agents.base import Piece, Unsuited
 from worldsweep.envs.base import EnvSpec, Outcome
 
 FIRST, TERMINAL = 1, 2  # the marks of frames
+LEVELS = 16  # of reward, among which sampling is balanced
 BRIEF = 4  # decisions: a shorter episode waits for more, or the store would be mostly overlaps
 
 
@@ -50,6 +51,7 @@ class Replay:
         self.capacity, self.size = capacity, 0
         self.spans: list[slice] = []
         self.starts = torch.empty(0, dtype=torch.long, device=device)
+        self.totals: Tensor | None = None  # of the starts' weights, until there are more
         self.growing: list[list[list[Tensor]]] = [[] for _ in range(explorers)]
         self.decisions = [0] * explorers
 
@@ -89,17 +91,31 @@ class Replay:
         self.spans.append(span)
         self.size = span.stop
         starts = torch.arange(span.start, max(span.start, span.stop - self.chunk + 1), device=self.device)
-        self.starts = torch.cat([self.starts, starts])
+        self.starts, self.totals = torch.cat([self.starts, starts]), None
 
-    def sample(self, batch: int) -> Chunks:
-        """Chunks drawn uniformly from all that there are."""
+    def sample(self, batch: int, balance: float = 0) -> Chunks:
+        """Each chunk is drawn in proportion to the rarity of its level of reward, to the power `balance`."""
         if not len(self.starts):
             raise Unsuited(
                 f"no episode has filled a chunk of {self.chunk} frames; the remedy is agent.ends=true"
             )
-        starts = self.starts[torch.randint(len(self.starts), (batch,), device=self.device)]
+        if not balance:
+            starts = self.starts[torch.randint(len(self.starts), (batch,), device=self.device)]
+        else:
+            self.totals = self._weights(balance).cumsum(0) if self.totals is None else self.totals
+            shares = torch.rand(batch, dtype=torch.float64, device=self.device)
+            starts = self.starts[torch.searchsorted(self.totals, shares * self.totals[-1])]
         index = (starts + torch.arange(self.chunk, device=self.device)[:, None]).flatten()
         return Chunks(*(column.index_select(0, index).unflatten(0, (-1, batch)) for column in self.store))
+
+    def _weights(self, balance: float) -> Tensor:
+        sums = self.store.rewards[: self.size].double().cumsum(0)
+        means = (sums[self.starts + self.chunk - 1] - sums[self.starts]) / (self.chunk - 1)
+        means = means.sign() * means.abs().log1p()
+        low, high = means.aminmax()
+        levels = ((means - low) / (high - low + 1e-9) * LEVELS).long().clamp(max=LEVELS - 1)
+        counts = means.new_zeros(LEVELS).index_add_(0, levels, torch.ones_like(means))
+        return counts[levels] ** -balance
 
     def pieces(self) -> dict[str, Piece]:
         return {

@@ -90,6 +90,7 @@ class PlanetSettings(BaseModel, frozen=True):
     start_at_rest: bool
     seed_steps: int | None = Field(default=None, ge=1)
     ends: bool = False
+    balance: float = Field(default=0, ge=0, le=1)
     epsilon_greedy: float = Field(default=0.2, ge=0, le=1)
     vision: VisionSettings
     rssm: RssmSettings

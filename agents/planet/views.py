@@ -16,7 +16,7 @@ class Views:
         if averaged and len(self.all) == 1:
             raise ValueError(
                 "agent.value.averaged and planner.averaged need an augmentation to average over; "
-                "valid choices: augment=mirror, translate, mirror_translate"
+                "valid choices: augment=mirror, translate, mirror_translate, shift"
             )
 
     def __len__(self) -> int:

@@ -16,6 +16,7 @@ from worldsweep.agents.sets.settings import LayerSettings
 
 TAIL = 8
 ACTION_WIDTH = 8
+UNHEARD = 1e4  # taken off the scores of keys beyond the window
 
 
 class Objects(NamedTuple):
@@ -91,14 +92,15 @@ class Attention(Fusable):
     """With `relative`, scores depend on where a key lies from its query.
 
     Rotary embeddings tell the directions apart, each of which is learned for itself, and every head pays
-    for distance: the first `distance_penalty` a cell, and each other a quarter of the one before.
+    for distance: the first `distance_penalty` a cell, and each other a quarter of the one before. None
+    hears what lies beyond the `window`.
     """
 
     slopes: Tensor
 
     def __init__(self, width: int, settings: LayerSettings, relative: bool, query_width: int = 0) -> None:
         super().__init__()
-        self.heads, self.relative = settings.heads, relative
+        self.heads, self.relative, self.window = settings.heads, relative, settings.window
         self.query, self.key = nn.Linear(query_width or width, width), nn.Linear(width, width)
         self.value, self.out = nn.Linear(width, width), nn.Linear(width, width)
         slopes = settings.distance_penalty * 0.25 ** torch.arange(self.heads)
@@ -129,7 +131,9 @@ class Attention(Fusable):
         across, down = (
             asking.places[..., :, None, axis] - asked.places[..., None, :, axis] for axis in (0, 1)
         )
-        bias = -self.slopes * (across.abs() + down.abs())
+        bias = -self.slopes * (distances := across.abs() + down.abs())
+        if self.window is not None:
+            bias = bias - UNHEARD * (distances > self.window)
         return _rotated(queries, asking.places), _rotated(keys, asked.places), bias
 
     def _merge(self, heads: Tensor) -> Tensor:

@@ -28,6 +28,7 @@ class LayerSettings(BaseModel, frozen=True):
     distance_penalty: Amount
     tail: Literal["learned", "edges", "none"]
     pooling: Literal["mean", "max"]
+    window: Depth | None = None
 
 
 class OptimiserSettings(BaseModel, frozen=True):

@@ -22,6 +22,8 @@ agent:
   exploration:
     policy: curious
     epsilon_final: 0.02
+  layer:
+    window: 2
   encoder:
     ignore_noise: true
   model:

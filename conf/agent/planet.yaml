@@ -25,6 +25,7 @@ agent:
   final_share: 0.25 # of the updates, made after the last step
   batch_size: 20
   chunk_length: 12 # frames
+  balance: 0 # 0 draws chunks uniformly, and 1 draws each level of reward equally often
   optimiser: soap # or adam
   learning_rate: 0.02
   schedule: cosine # with a short warm-up; or constant

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from worldsweep.envs.base import Choices, Environment, EnvSpec, Outcome, Symmetry, Task
 from worldsweep.envs.lava import rules
-from worldsweep.envs.lava.generation import SPREAD, draw_worlds, recoloured
+from worldsweep.envs.lava.generation import SPREAD, draw_worlds, recoloured, slips
 
 OOD_DIFFICULTIES = (0.25, 0.35, 0.45, 0.55)
 MAIN_OOD_DIFFICULTY = 0.35
@@ -26,6 +26,7 @@ class LavaSettings(BaseModel, frozen=True):
     turn_and_forward: bool = False
     key: bool = False
     distraction: bool = False
+    slip: float = Field(0, ge=0, lt=1)
     world: int | None = Field(None, ge=0, lt=2**32)
 
     @property
@@ -101,18 +102,25 @@ class Lava(Environment):
         )
 
     def transition(self, state: Tensor, action: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """If the action does not slip."""
         following, reward, ends = self._advance(state, action, np.ones(len(state), bool))
         return following.to(state.device), reward.to(state.device), ends.to(state.device)
 
     def step(self, action: Tensor, repeat: int = 1, active: Tensor | None = None) -> Outcome:
-        if repeat > 1:
-            return super().step(action, repeat, active)
         # The general way computes every row and then chooses, which takes several times as long.
         moving = np.ones(self.rows, bool) if active is None else active.numpy()
-        self.state, reward, ends = self._advance(self.state, action, moving)
+        acting, slip = moving, self.settings.slip
+        if slip:
+            acting = moving & ~slips(self.stream, self.numbers, self.age.numpy(), slip)
+        self.state, reward, ends = self._advance(self.state, action, acting)
         steps = torch.from_numpy(moving.astype(np.int64))
         self.age = self.age + steps
-        return Outcome(reward, ends, ~ends & (self.age >= self.spec.horizon), steps)
+        truncated = ~ends & (self.age >= self.spec.horizon)
+        if repeat == 1:
+            return Outcome(reward, ends, truncated, steps)
+        rest = self.step(action, repeat - 1, steps.bool() & ~ends & ~truncated)
+        ends = ends | rest.terminated
+        return Outcome(reward + rest.reward, ends, rest.truncated & ~ends, steps + rest.steps)
 
     def _advance(self, state: Tensor, action: Tensor, moving: Any) -> tuple[Tensor, Tensor, Tensor]:
         grids, settings = state.cpu().numpy().copy(), self.settings

@@ -137,3 +137,13 @@ def recoloured(grids: Grid, stream: tuple[int, int], numbers: Numbers, ages: Num
             colour = _below(random, CHANNEL_SIZES[1])
             cell[1] = cell[1] if cell[0] == AGENT else colour
     return grids
+
+
+@cached_njit()
+def slips(stream: tuple[int, int], numbers: Numbers, ages: Numbers, chance: float) -> NDArray[np.bool_]:
+    """Whether the action fails, for each episode at its step."""
+    failing, random = np.zeros(len(numbers), np.bool_), np.zeros(1, np.uint64)
+    for row in range(len(numbers)):
+        _seed(random, (stream[0], stream[1], numbers[row], -2 - ages[row]))
+        failing[row] = _uniform(random) < chance
+    return failing

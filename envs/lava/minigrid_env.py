@@ -10,7 +10,7 @@ from minigrid.core.world_object import Key
 from minigrid.minigrid_env import MiniGridEnv
 
 from worldsweep.envs.lava.batched import LavaSettings
-from worldsweep.envs.lava.generation import recoloured
+from worldsweep.envs.lava.generation import recoloured, slips
 from worldsweep.envs.lava.rules import AGENT, EMPTY
 
 Observation = dict[str, Any]
@@ -58,6 +58,8 @@ class LavaEnv(MiniGridEnv):
         if not self.action_space.contains(action):
             raise ValueError(f"a lava world has no action {action}")
         turns, moves = self.settings.moves[action].tolist()
+        if slips(self.stream, np.array([0]), np.array([self.step_count]), self.settings.slip)[0]:
+            turns = moves = 0
         self.agent_dir = (self.agent_dir + turns) % 4
         x, y = self.front_pos.tolist()
         if not moves or not (0 <= x < self.width and 0 <= y < self.height):

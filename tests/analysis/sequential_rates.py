@@ -15,7 +15,12 @@ RULES = Rules(batch=5, budget=30, alpha=0.05, first_seed=0)
 
 def study(shape, means, random):
     """Whether any verdict is false, whether all real differences are found, and a condition's mean seeds."""
-    scores = [mean + SHAPES[shape][0](random, (RULES.looks, RULES.batch)) for mean in means]
+    draw = SHAPES.get(shape, SHAPES["normal"])[0]
+    scores = [mean + draw(random, (RULES.looks, RULES.batch)) for mean in means]
+    if shape == "spreads 10:1":
+        scores[0] *= 10
+    if shape == "the worst of one fail":
+        scores[0][scores[0] < 0] = np.nan
     pairs = list(combinations(range(len(means)), 2))
     outcomes = dict(zip(pairs, judge(RULES, [(scores[a], scores[b]) for a, b in pairs])[1], strict=True))
     found = {
@@ -36,7 +41,7 @@ def rates(shape, means, studies, random):
 
 def main():
     random = np.random.default_rng(0)
-    for shape in SHAPES:
+    for shape in [*SHAPES, "spreads 10:1", "the worst of one fail"]:
         cells = [
             rates(shape, means, count, random)[0]
             for means, count in [([0, 0], 4000), ([0, 0, 0], 1000), ([0, 0, 9], 1000)]

@@ -39,5 +39,6 @@ agent:
     hidden: 64
     relative: true # rotary embeddings and a penalty on distance
     distance_penalty: 1.0 # for each cell, in the first head; each other head has a quarter of the one before
+    window: null # the farthest that relative attention reaches, in cells; null is no limit
     tail: edges # what an object is told of its place: edges, learned (for one size of world) or none
     pooling: max # or mean
