@@ -24,14 +24,12 @@ lint: setup
 test: lint
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal -m "not long"
 
+test-long: setup
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal -m long --ignore tests/slurm
+
 # These tests mostly wait for the scheduler, so they run side by side whatever the cores.
 test-slurm: setup
-	tests/slurm/cluster.sh $(BIN)/pytest tests/slurm --numprocesses 4 --dist worksteal -m "not long"
-
-# What does not fit in CI's ten minutes.
-test-long: setup
-	$(BIN)/pytest --numprocesses auto --maxprocesses 8 -m long
-	tests/slurm/cluster.sh $(BIN)/pytest tests/slurm -m long
+	tests/slurm/cluster.sh $(BIN)/pytest tests/slurm --numprocesses 4 --dist worksteal
 
 test-wheel: setup
 	tests/wheel.sh

@@ -48,3 +48,10 @@ def masked(values: Any) -> Any:
         return REFERENCE.sub(MASK, value) if isinstance(value, str) else value
 
     return map_leaves(values, mask)
+
+
+def keys_of_secrets(values: Any) -> list[str]:
+    """Those whose values are references, or hold one."""
+    found: dict[str, None] = {}
+    map_leaves(values, lambda key, value: REFERENCE.search(str(value)) and found.setdefault(key))
+    return list(found)

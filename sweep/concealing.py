@@ -7,7 +7,7 @@ from typing import Any
 
 from worldsweep.runner.config import PARTS, UserError
 from worldsweep.runner.secrecy import SHORTEST
-from worldsweep.store.secrets import REFERENCE, is_secret, map_leaves
+from worldsweep.store.secrets import REFERENCE, is_secret, keys_of_secrets, map_leaves
 
 VARIABLE = re.compile(r"\$\{oc\.env:\s*(\w+)")
 
@@ -19,11 +19,10 @@ def conceal(values: dict[str, Any], written: dict[str, Any]) -> dict[str, Any]:
     named = {name for name in VARIABLE.findall(repr(written)) if name in os.environ}
     variables = {os.environ[name]: name for name in sorted(named) if _holds_a_secret(name)}
     in_variable = {os.environ[name]: name for name in sorted(named)}
-    literal: set[str] = set()
+    literal: dict[str, bool] = {}
 
     def survey(key: str, value: Any) -> None:
-        if isinstance(value, str) and "${" not in value:
-            literal.add(key)
+        literal[key] = literal.get(key, True) and "${" not in str(value)
 
     def whole(key: str, value: Any) -> Any:
         if key.partition(".")[0] not in (*PARTS, "eval") or not is_secret(key.rpartition(".")[2], value):
@@ -35,7 +34,7 @@ def conceal(values: dict[str, Any], written: dict[str, Any]) -> dict[str, Any]:
 
     def within(key: str, value: Any) -> Any:
         """As in an address that is made from a key."""
-        if isinstance(value, str) and key not in literal and not REFERENCE.search(value):
+        if isinstance(value, str) and not literal.get(key) and not REFERENCE.search(value):
             for secret in sorted(filter(None, variables), key=len, reverse=True):
                 if secret in value and (len(secret) >= SHORTEST or secret == value):
                     value = value.replace(secret, f"${{oc.env:{variables[secret]}}}")
@@ -47,8 +46,7 @@ def conceal(values: dict[str, Any], written: dict[str, Any]) -> dict[str, Any]:
 
 def concealed_overrides(overrides: list[str], values: dict[str, Any]) -> list[str]:
     """Those that set a secret are written again from the concealed `values`."""
-    secret_keys: dict[str, Any] = {}
-    map_leaves(values, lambda key, value: REFERENCE.search(str(value)) and secret_keys.setdefault(key, value))
+    secret_keys = keys_of_secrets(values)
 
     def rewritten(override: str) -> str:
         start = override.partition("=")[0]
@@ -63,7 +61,10 @@ def concealed_overrides(overrides: list[str], values: dict[str, Any]) -> list[st
 
 
 def _holds_a_secret(variable: str) -> bool:
-    return is_secret(variable, os.environ[variable]) or variable.upper().endswith("_KEY")
+    """SIM_KEY does, but OBSERVATION_KEY=image does not."""
+    value = os.environ[variable]
+    looks_random = len(value) >= 24 or (len(value) >= 8 and re.search(r"\d", value))
+    return is_secret(variable, value) or bool(variable.upper().endswith("_KEY") and looks_random)
 
 
 def _hold(key: str, secret: str) -> str:

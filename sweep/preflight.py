@@ -17,7 +17,10 @@ from worldsweep.runner.parts import Parts
 from worldsweep.runner.probing import probe
 from worldsweep.runner.randomness import Stream
 from worldsweep.runner.secrecy import redacted, secrets_of
+from worldsweep.store.secrets import keys_of_secrets
 from worldsweep.sweep.plan import Checked
+
+log = logging.getLogger(__name__)
 
 PICTURES_AND_RECORDS = 1 << 20  # bytes
 WITH_OPTIMISER = 4  # times the size of a state before the first update
@@ -31,6 +34,10 @@ def check(config: RunConfig) -> Checked:
     logging.getLogger("worldsweep").addHandler(heard)
     try:
         checked = _check(config)
+        for key in keys_of_secrets(config.model_dump()):
+            log.warning(
+                "%s is taken for a secret, so it is not stored, and is no part of the condition.", key
+            )
     except UserError as error:
         raise UserError(redacted(str(error), secrets)) from None
     except Exception as error:  # the user's parts can raise anything

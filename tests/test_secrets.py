@@ -20,7 +20,7 @@ LICENSED = "agent=random env=gym env.id=odd_envs:OddLicensed-v0 eval.episodes=3 
 @pytest.fixture(autouse=True)
 def _exported(monkeypatch):
     monkeypatch.setenv("SIM_KEY", SECRET)
-    monkeypatch.setenv("DEPTH", "7")
+    monkeypatch.setenv("DEPTH_KEY", "7")
     monkeypatch.setattr(concealing, "_held", {})
 
 
@@ -63,6 +63,7 @@ def test_names_of_other_settings(name, value):
         (f"+env.kwargs.api_key={SECRET}", SECRET),
         (f"+env.kwargs={{login:{{password:{SECRET}}}}}", {"password": SECRET}),
         ("+env.kwargs.password=81818181", 81818181),
+        ("+env.kwargs.arguments=[k,${oc.env:SIM_KEY}]", ["k", SECRET]),
         ("+env.kwargs.pin=${secret:SIM_KEY}", SECRET),
         ("+env.kwargs.url='https://sim/?k=${oc.env:SIM_KEY}'", f"https://sim/?k={SECRET}"),
     ],
@@ -77,7 +78,9 @@ def test_a_request_holds_only_a_reference_and_the_part_gets_the_secret(override,
 def test_a_secret_is_no_part_of_a_condition_and_other_variables_are():
     one, other = (
         condition_of(
-            config(f"{LICENSED} +env.kwargs.depth=${{oc.env:DEPTH}} +env.kwargs.api_key={key}").model_dump()
+            config(
+                f"{LICENSED} +env.kwargs.depth=${{oc.env:DEPTH_KEY}} +env.kwargs.api_key={key}"
+            ).model_dump()
         )
         for key in ("${oc.env:SIM_KEY}", "another")
     )

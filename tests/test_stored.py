@@ -9,6 +9,8 @@ import torch
 from helpers import TESTS, cli, metrics, requests, status
 
 from worldsweep.analysis import read
+from worldsweep.analysis.decisions import Decision
+from worldsweep.runner.folder import RunFolder
 from worldsweep.sweep.evaluations import Evaluations
 from worldsweep.sweep.preflight import check
 
@@ -65,3 +67,24 @@ def test_a_format_1_experiment_with_a_q_function_reports_and_can_be_evaluated():
         "with Q",
     ]
     assert set(results.scores["task"]) == {"train", "train/planner.averaged=true"}
+
+
+GYM = (
+    "study=format1_gym root=. recipe=smoke env=gym env.id=CartPole-v1 steps=300 agent.seed_steps=40 "
+    "agent.vision.embedding=4 agent.rssm.belief=4 agent.rssm.hidden=4 agent.rssm.latent=2 "
+    "agent.value.enabled=false agent.optimiser=adam"
+)
+
+
+def test_a_format_1_gym_study_keeps_its_episodes_its_repeat_and_its_test():
+    study = shutil.copytree(TESTS / "stored" / "format1_gym", Path("format1_gym"))
+    (stopped,), (random, *_) = study.glob("planet*/seed0"), sorted(study.glob("random*/seed*"))
+    assert read([study]).standing.looks == 2
+    assert not Decision.read(study).welch
+    assert "env.seed_bits was 63 and is now 31" in cli(GYM)[1]
+    assert cli(GYM, "code=accept")[0] == 0
+    log, config = (stopped / "log.txt").read_text(), RunFolder(stopped).read_config()
+    assert ("Resumed at" in log, "does not repeat" in log) == (True, False)
+    assert (config["agent"]["action_repeat"], config["env"]["seed_bits"]) == (2, 63)
+    assert cli(f"evaluate {random} eval.episodes=3 code=accept")[0] == 0
+    assert metrics(random / "evaluations/episodes=3")[-1] == metrics(random)[-1]

@@ -71,6 +71,10 @@ def _names(code: CodeType) -> Names:
     return Names(attributes, named("_GLOBAL", "LOAD_NAME"), named("IMPORT_NAME"))
 
 
+def _is_torch(module: str) -> bool:
+    return module.partition(".")[0] == "torch"
+
+
 def _is_pure(module: object) -> bool:
     name = str(module)
     return name.startswith("worldsweep.agents.fast") or (
@@ -116,12 +120,12 @@ class Notes:
 
 
 def _tensor_state(tensor: Tensor) -> tuple[object, ...]:
-    hooks = tensor._backward_hooks
+    hooks, gradient = tensor._backward_hooks, tensor.grad if tensor.is_leaf else None
     return (
         tensor.untyped_storage(),
         tensor.requires_grad,
         hooks and [*hooks],
-        tensor.is_leaf and tensor.grad is None,
+        gradient is None or gradient.untyped_storage(),
     )
 
 
@@ -139,7 +143,15 @@ class Guard:
             value, label = self.waiting.pop()
             if id(value) not in self.seen:
                 self.seen[id(value)] = value
-                self._visit(value, label)
+                try:
+                    self._visit(value, label)
+                except (
+                    AttributeError,
+                    LookupError,
+                    RuntimeError,
+                    TypeError,
+                ):  # as a proxy or a sparse tensor
+                    raise Unrecordable(f"uses {label}, which cannot be inspected") from None
 
     def change(self) -> str | None:
         """The name of something that is no longer as it was."""
@@ -169,7 +181,7 @@ class Guard:
         named_globals = []
         for code, scope in self.ran.items():
             names, module = _names(code), str(scope.get("__name__"))
-            if module.startswith("torch"):
+            if _is_torch(module):
                 self.torchs |= names.attributes
                 named_globals += [(scope, name) for name in names.globals if name.startswith("_global_")]
             elif not _is_pure(module):
@@ -216,6 +228,8 @@ class Guard:
         if isinstance(value, Tensor):
             self._measure(_tensor_state, value, f"the memory, hooks or gradient of {label}")
             self.waiting += [(hook, label) for hook in (value._backward_hooks or {}).values()]
+            if vars(value):
+                self._attributes(vars(value), self.own, label)
         elif isinstance(value, ModuleType):
             if value is np and "random" in self.own:
                 raise Unrecordable("draws from NumPy's generator")
@@ -285,10 +299,10 @@ class Guard:
             return
         elif kind.__module__ == "typing" or isinstance(value, UnionType | GenericAlias):
             return
-        elif any(_is_native(each) and not each.__module__.startswith("torch") for each in kind.__mro__[:-1]):
+        elif any(_is_native(each) and not _is_torch(each.__module__) for each in kind.__mro__[:-1]):
             raise Unrecordable(f"uses {label} ({kind.__module__}.{kind.__name__}), whose state is hidden")
         self.waiting.append((kind, label))
-        of_torch = any(each.__module__.startswith("torch") for each in kind.__mro__)
+        of_torch = any(_is_torch(each.__module__) for each in kind.__mro__)
         # What a library reads of its own objects is not known, nor what pydantic reads of settings.
         whole = isinstance(value, BaseModel) or (_is_pure(kind.__module__) and not of_torch)
         names = None if whole else self.torchs if of_torch else self.own

@@ -59,6 +59,7 @@ class SetAgent(Learner):
             )
         # WM-CP's first stage.
         self.random_steps = int(context.steps * settings.model.first_share) if settings.model else 0
+        self.screened_steps = self.random_steps or context.steps
         self.model_updates = self.updates_due(self.random_steps) if self.random_steps else self.updates
         self.updates_before_values = self.model_updates if self.random_steps else 0
 
@@ -82,8 +83,8 @@ class SetAgent(Learner):
             self.modules.add_module(name, getattr(self, name))
         self.modules.to(device)
         for module in self.modules.modules():
-            if isinstance(module, Fusable):
-                module.fused = context.compute.fast_cpu
+            if isinstance(module, Fusable) and context.compute.fast_cpu:
+                module.fuse()
         self.descents: dict[str, Descent] = {}
         work = context.compute, math.prod(self.cells.objects(shape))
         if settings.value and self.values:
@@ -196,11 +197,11 @@ class SetAgent(Learner):
         if self.values:
             self.values.welcome(slots)
         if self.world:
-            # A curious explorer seeks out the model's mistakes, so it pays to note them at once.
-            judged = (
-                self.settings.exploration.policy == "curious" and self.replay.count > self.settings.warm_up
+            # A curious explorer seeks out the model's mistakes, so it always pays to note them at once.
+            screened = self.world.model.settings.screening or self.settings.exploration.policy == "curious"
+            self.welcome(
+                slots, steps, screened and self.settings.warm_up < self.replay.count <= self.screened_steps
             )
-            self.welcome(slots, steps, judged)
 
     def updates_due(self, step: int) -> int:
         return max(0, step - self.settings.warm_up) // self.settings.update_every

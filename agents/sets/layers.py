@@ -80,6 +80,9 @@ class Placing(nn.Module):
 class Fusable(nn.Module):
     fused = False  # whether to use the CPU's kernel
 
+    def fuse(self) -> None:
+        self.fused = True
+
 
 class Norm(nn.LayerNorm, Fusable):
     def forward(self, features: Tensor) -> Tensor:
@@ -104,7 +107,11 @@ class Attention(Fusable):
         self.query, self.key = nn.Linear(query_width or width, width), nn.Linear(width, width)
         self.value, self.out = nn.Linear(width, width), nn.Linear(width, width)
         slopes = settings.distance_penalty * 0.25 ** torch.arange(self.heads)
-        self.register_buffer("slopes", constant(slopes[:, None, None]), persistent=False)
+        self.register_buffer("slopes", slopes[:, None, None], persistent=False)
+
+    def fuse(self) -> None:
+        super().fuse()
+        constant(self.slopes)
 
     def scores(self, asking: Objects, asked: Objects) -> Tensor:
         """[rows, heads, asking, asked]."""

@@ -77,6 +77,7 @@ class ModelSettings(BaseModel, frozen=True):
     batch_size: Width | None
     every: Count
     every_on_frames: Count = 1
+    screening: bool = False
     first_share: Annotated[float, Field(ge=0, lt=1)]
     optimiser: OptimiserSettings
 

@@ -132,7 +132,6 @@ def test_a_bad_partition_gives_slurms_own_reason():
     assert not folders()
 
 
-@pytest.mark.long
 def test_arrays_are_split_and_only_what_is_not_queued_is_submitted(monkeypatch):
     command = f"{SLURM} cluster.partition=closed"
     assert cli(f"{command} seed=range(6)", *TOYS)[1].count("Queued") == 2  # MaxArraySize is 4
@@ -160,7 +159,6 @@ def test_under_a_cap_each_job_takes_run_after_run(monkeypatch):
     assert len({row["job"] for row in states().values()}) == 2
 
 
-@pytest.mark.long
 def test_decide_waits_for_each_batch_of_a_users_own_parts():
     options = (
         "--batch 2 --budget 4 --alpha 0.2 cluster=slurm device=cpu cluster.runs_per_job=2 eval.episodes=2"
@@ -173,7 +171,6 @@ def test_decide_waits_for_each_batch_of_a_users_own_parts():
     assert all(status(folder)["provenance"][0]["job"] for folder in folders())
 
 
-@pytest.mark.long
 def test_an_experiment_waits_for_its_runs_and_then_submits_its_evaluations():
     small = (
         "recipe=smoke env.resolution=16 seed=0 eval.episodes=1 eval.every=0 fast=false hydra.sweeper.only=[Q]"

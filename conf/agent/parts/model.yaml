@@ -21,6 +21,7 @@ agent:
     reward_atoms: 3
     predict_action: false
     batch_size: 32 # drawn by rarity and surprise; null shares the value network's batch
+    screening: true # measure the surprise of each new step at once, and not only when it is first drawn
     every: 2 # updates
     every_on_frames: 1 # in its place, where observations are frames
     first_share: 0 # of the steps: random ones that train the model and encoder alone, which then freeze

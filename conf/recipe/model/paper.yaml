@@ -10,6 +10,7 @@ agent:
     reward_atoms: 2
     predict_action: true
     batch_size: null
+    screening: false
     every: 1
     optimiser:
       kind: adam
