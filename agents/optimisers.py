@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -22,7 +22,7 @@ class Optimiser(ABC):
         self.states: list[dict[str, Any]] = []  # of tensors, for each parameter
         self.steps = 0
 
-    def extended(self, module: nn.Module, untrained: list[Tensor]) -> "Optimiser":
+    def extended(self, module: nn.Module, untrained: list[Tensor]) -> Self:
         """Before any step: one for the module's parameters that this one holds, and its `untrained` ones."""
         wanted = {*map(id, self.parameters), *map(id, untrained)}
         parameters = [each for each in module.parameters() if id(each) in wanted and each.requires_grad]

@@ -231,15 +231,15 @@ def _correct(table: pd.DataFrame, testing: Testing, looks: int) -> None:
 
     # The verdicts are one family, even where different tests decide them.
     floors = table[[cautions.MISSING, cautions.COUNTS, cautions.LUCK]].astype(float)
-    floored = (looks * np.maximum(table["p"], floors.max(axis=1))).clip(upper=1)
-    p = table["p"].where(joined & ~table["decides"], pd.Series(floored).where(table["decides"]))
+    floored = pd.Series(looks * np.maximum(table["p"], floors.max(axis=1))).clip(upper=1)
+    p = table["p"].where(joined & ~table["decides"], floored.where(table["decides"]))
     table["p_verdict"] = adjusted(p, [table["primary"]])
     table["p_verdict"] = table["p_verdict"].where(table["decides"])
     withheld = (table["p_adjusted"] <= testing.alpha) & (table["p_verdict"] > testing.alpha)
     cause = floors.idxmax(axis=1).where((floors.max(axis=1) > table["p"]) | (looks == 1), cautions.STOPPING)
     table["withheld_for"] = cause.where(withheld, "")
     for claim in table.columns.intersection(["p_median", "p_mean"]):
-        both = (looks * np.maximum(table["p"], table[claim])).clip(upper=1)
+        both = pd.Series(looks * np.maximum(table["p"], table[claim])).clip(upper=1)
         table[claim] = adjusted(both.where(table["test"] == "equivalence"), [table["primary"]])
     table["family_size"] = (
         1 if testing.correction == "none" else p.groupby(table["primary"]).transform("count")

@@ -71,12 +71,12 @@ def _naming(seeds: dict[str, list[int]]) -> str:
 
 def cut_episodes(results: Results) -> Iterator[str]:
     cut = results.measures[results.measures["measure"] == "cut_short"]
-    for (condition, task), share in cut.groupby(["condition", "task"], sort=False)["value"].mean().items():  # type: ignore[misc]
-        if share:
+    for (condition, task), rows in cut.groupby(["condition", "task"], sort=False):
+        if share := rows["value"].mean():
             yield (
-                f"{share:.0%} of the test episodes of {results.label(condition)} on {task} were cut short at "
-                "env.cut_at steps, because the environment has no limit of its own. Set env.horizon to "
-                "the length that the task should have."
+                f"{share:.0%} of the test episodes of {results.label(str(condition))} on {task} were cut "
+                "short at env.cut_at steps, because the environment has no limit of its own. Set env.horizon "
+                "to the length that the task should have."
             )
 
 

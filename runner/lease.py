@@ -43,7 +43,7 @@ class Owner(BaseModel, frozen=True):
     @classmethod
     def me(cls, seconds: float, folder: Path | None = None) -> "Owner":
         return cls(
-            folder=folder and str(folder.resolve()),
+            folder=str(folder.resolve()) if folder else None,
             host=platform.node(),
             pid=os.getpid(),
             born=psutil.Process().create_time(),

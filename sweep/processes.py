@@ -116,7 +116,7 @@ def _serve(module: str, sweep: Connection) -> None:
         while True:
             name, values = sweep.recv()
             try:
-                answer = call(f"{module}:{name}", *values), None
+                answer: tuple[Any, Exception | None] = (call(f"{module}:{name}", *values), None)
             except Exception as error:
                 error.add_note(traceback.format_exc())
                 answer = None, error

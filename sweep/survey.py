@@ -96,7 +96,7 @@ class Survey:
             return finding
         # A call into C that hangs can stop the heartbeat too.
         if status.state == "running" and (owner or (future and local_process(folder.path))):
-            finding.job, silence = owner and owner.job, folder.seconds_since_status()
+            finding.job, silence = owner.job if owner else None, folder.seconds_since_status()
             if not owner or silence > owner.seconds:
                 finding.stalled = True
                 finding.cause = f"it has made no progress for {timedelta(seconds=round(silence))}"

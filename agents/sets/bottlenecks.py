@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from worldsweep.agents.sets.layers import Attention, Layer, Mlp, Objects, with_action
+from worldsweep.agents.sets.layers import UNHEARD, Attention, Layer, Mlp, Objects, with_action
 from worldsweep.agents.sets.settings import BottleneckSettings, LayerSettings
 
 
@@ -49,8 +49,12 @@ class Slots(Everything):
         scores = self.gather.scores(Objects(self.queries[None], objects.places), objects)
         miss = None
         if changed is not None:
-            best_slot = scores.log_softmax(-1).mean(1).max(1).values
-            miss = -(best_slot * changed).sum(1)
+            shares = scores.log_softmax(-1)
+            miss = -(shares.mean(1).max(1).values * changed).sum(1)
+            if self.settings.focus:
+                # A slot that is left to roam shows the outcome head cells that mean nothing.
+                on_changes = (shares - UNHEARD * ~changed[:, None, None]).logsumexp(-1).mean((1, 2))
+                miss = miss - self.settings.focus * on_changes * changed.any(1)
         if self.settings.attention == "top_k":
             top = scores.topk(min(self.settings.size, scores.shape[-1]), sorted=False)
             weights = torch.zeros_like(scores).scatter(-1, top.indices, top.values.softmax(-1))

@@ -62,6 +62,7 @@ class BottleneckSettings(BaseModel, frozen=True):
     attention: Literal["top_k", "soft"]
     integration: Literal["linear", "mlp"]
     guided: bool
+    focus: Amount = 0
 
 
 class ModelSettings(BaseModel, frozen=True):

@@ -103,7 +103,10 @@ def _at_fair_step(table: pd.DataFrame, reading: Reading, results: Results) -> pd
 
 
 def _missing(runs: pd.DataFrame) -> list[Missing]:
-    return [Missing(*map(str, run), failed=True) for run in runs[RUN].itertuples(index=False)]  # type: ignore[call-arg]
+    return [
+        Missing(*names, failed=True)
+        for names in zip(runs["condition"], runs["task"], runs["seed"], strict=True)
+    ]
 
 
 def _refuse_respellings(table: pd.DataFrame) -> None:

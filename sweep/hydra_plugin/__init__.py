@@ -154,7 +154,7 @@ class StudyLauncher(Launcher):
     def launch(self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int) -> Sequence[JobReturn]:
         # Every Hydra app in this environment imports this module, so it stays light until it is used.
         from worldsweep.sweep.evaluations import how_to_run
-        from worldsweep.sweep.launch import evaluate, launch, score
+        from worldsweep.sweep.launch import evaluate, launch
 
         requests, how = self._compose(job_overrides), how_to_run(job_overrides[0])
         concealed = [
@@ -187,10 +187,12 @@ class StudyLauncher(Launcher):
             launch(requests, self._experiment(self.members, how))
         else:  # another sweeper, which chooses its next runs by these scores
             seeds = self._seeds()
-            trials = [[_with_seed(line, seed) for seed in seeds] or [line] for line in job_overrides]
+            trials = [[_with_seed(line, seed) for seed in seeds] or [[*line]] for line in job_overrides]
             runs = self._compose([line for trial in trials for line in trial])
-            found = iter(map(score, launch(runs, self._experiment([("", [])] * len(runs), how), wait=True)))
-            scores = [fmean(each or 0.0 for each in islice(found, len(trial))) for trial in trials]
+            found = iter(launch(runs, self._experiment([("", [])] * len(runs), how), wait=True))
+            scores = [
+                fmean(each.validation_score() for each in islice(found, len(trial))) for trial in trials
+            ]
             Path(self.config.hydra.sweep.dir).mkdir(parents=True, exist_ok=True)
         return [
             JobReturn(overrides=overrides, status=JobStatus.COMPLETED, _return_value=value)

@@ -12,6 +12,7 @@ agent:
       attention: top_k # of the slots; or soft
       integration: mlp # of the slots; or linear
       guided: true # also train the selection to find the objects that change
+      focus: 0 # the weight of a loss on whatever else the slots attend to, if guided
     encoder: shared # with the value network; own; or raw, the cells' numbers
     overview: false # tell every object which kinds of object there are
     discrete: true # predictions snap to the nearest kind of cell, and learn by cross-entropy instead of L2. Not with frames
