@@ -10,6 +10,7 @@ from worldsweep.analysis.summary import Floats
 
 UNEQUAL = 1.25  # the ratio of two counts of seeds, above which Welch's test errs too often
 FEWEST_SPLITS = 40  # with which a permutation test can reach 0.05
+FEW, ALLOWANCE = 5, 1.1  # seeds; and the factor on Welch's p, which with so few errs in up to 5.8%
 RARE = 0.1  # the share of seeds below which a kind of run may go unseen, and the means still be equivalent
 
 LUCK, COUNTS, MISSING, STOPPING = "few scores", "unequal counts", "missing runs", "added seeds"
@@ -21,6 +22,11 @@ def luck(n: Any, m: Any) -> Any:
     Welch's test then gives an arbitrarily small p, so no verdict rests on a p below this.
     """
     return 2 * 0.5 ** (n + m)
+
+
+def few_scores(welch: Floats, n: int, m: int) -> Floats:
+    """Besides luck, Welch's degrees of freedom are too many when a few scores differ much in spread."""
+    return np.fmax(luck(n, m), ALLOWANCE * welch * (min(n, m) <= FEW))
 
 
 def unequal_counts(a: Floats, b: Floats, resamples: int) -> Floats:
@@ -40,11 +46,20 @@ def unequal_counts(a: Floats, b: Floats, resamples: int) -> Floats:
     return np.maximum(p, two_sample.permutation(a, b, resamples)["p"]) if enough else p
 
 
-def at_worst(higher: Floats, lower: Floats, missing_higher: int, missing_lower: int) -> float:
-    """By ranks, if the higher condition's missing runs were the worst of all, and the other's the best."""
-    higher, lower = np.append(higher, [-np.inf] * missing_higher), np.append(lower, [np.inf] * missing_lower)
-    found = two_sample.mann_whitney(higher[None], lower[None])
-    return float(found["p"][0]) if found["statistic"][0] > len(higher) * len(lower) / 2 else 1.0
+def at_worst(a: Floats, b: Floats, a_is_higher: Any, missing: Any) -> Floats:
+    """By ranks, if the higher side's `missing` runs [pairs, 2] were the worst, and the other's the best."""
+    p = np.zeros(len(a))
+    for counts in np.unique(missing[missing.any(1)], axis=0):
+        rows = (missing == counts).all(1)
+        worst = np.where(a_is_higher[rows], -np.inf, np.inf)[:, None]
+        first, second = (
+            np.hstack([a[rows], worst.repeat(counts[0], 1)]),
+            np.hstack([b[rows], -worst.repeat(counts[1], 1)]),
+        )
+        found = two_sample.mann_whitney(first, second)
+        lead = found["statistic"] - first.shape[1] * second.shape[1] / 2
+        p[rows] = np.where(np.where(a_is_higher[rows], lead, -lead) > 0, found["p"], 1)
+    return p
 
 
 def unseen_share(seeds: Any, alpha: float) -> Any:

@@ -173,25 +173,14 @@ def _test(pairs: list[Pair], numbers: list[int], testing: Testing, resamples: in
         detectable_effect=power.detectable_effect(n, m, testing.alpha).item() if min(n, m) > 1 else np.nan,
     )
     higher = np.where(diverged, shared["probability_of_improvement"] - 0.5, difference) > 0
-    shared[["missing_a", "missing_b"]] = [pair.missing for pair in pairs]
-    shared[cautions.LUCK] = cautions.luck(n, m)
+    shared[["missing_a", "missing_b"]] = missing = np.array([pair.missing for pair in pairs])
+    shared[cautions.LUCK] = cautions.few_scores(rows["welch"]["p"].to_numpy(float), n, m)
     shared[cautions.COUNTS] = cautions.unequal_counts(a, b, resamples)
-    shared[cautions.MISSING] = [_at_worst(*each) for each in zip(pairs, higher, strict=True)]
+    shared[cautions.MISSING] = cautions.at_worst(a, b, higher, missing)
     if testing.margin is not None:
         shared["p_median"] = cautions.equivalent_in_the_median(a, b, testing.margin)
         shared["p_mean"] = cautions.equivalent_in_the_mean(a, b, testing.margin)
     return pd.concat(found.assign(**shared).set_axis(numbers) for found in rows.values())
-
-
-def _at_worst(pair: Pair, a_is_higher: bool) -> float:
-    if not any(pair.missing):
-        return 0.0
-    sides, missing = (pair.scores_a, pair.scores_b), pair.missing
-    return (
-        cautions.at_worst(*sides, *missing)
-        if a_is_higher
-        else cautions.at_worst(*sides[::-1], *missing[::-1])
-    )
 
 
 def _with_sequential(table: pd.DataFrame, standing: Standing, contrasts: list[Contrast]) -> pd.DataFrame:

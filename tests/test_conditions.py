@@ -58,7 +58,7 @@ def test_names_are_the_choices_and_what_is_not_their_default():
 @pytest.mark.parametrize(
     "command",
     [
-        "env.resolution=64 steps=2000 planner=cem recipe=tuned agent.action_noise=7e-1",
+        "env.resolution=64 steps=4000 planner=cem recipe=tuned agent.action_noise=7e-1",
         "seed=3 device=cpu cluster.threads=2 eval.episodes=5 log_every=1 checkpoint_every=1 code=redo",
     ],
 )
@@ -76,7 +76,7 @@ def test_any_values_give_different_safe_names(values):
 
 
 def test_no_two_runs_of_a_sweep_share_a_folder():
-    assert names("seed=0", "seed=0", "seed=0 steps=2000") == ["planet-pendulum-none"]
+    assert names("seed=0", "seed=0", "seed=0 steps=4000") == ["planet-pendulum-none"]
     with pytest.raises(UserError, match=r"differ only in eval\.episodes.*planet-pendulum-none/seed0"):
         names("study=other eval.episodes=5", "study=other eval.episodes=6")
     assert not list(Path("results/other").glob("*/seed*"))

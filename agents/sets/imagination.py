@@ -104,8 +104,10 @@ class Imagination:
 
     def _step(self, state: Tensor, actions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         assert self.model
-        prediction = self.model(self.model_encoder(state) if self.discrete else state, actions)
-        following = self.model_encoder.snap(prediction.features) if self.discrete else prediction.features
+        encoder = self.model_encoder
+        grid = encoder(state) if self.discrete else state
+        prediction = self.model(grid, actions, snap=lambda features: encoder(encoder.snap(features)))
+        following = encoder.snap(prediction.features) if self.discrete else prediction.features
         reward = (atoms.mode if self.snaps_reward else atoms.mean)(prediction.reward)
         return following, reward, prediction.termination.argmax(1).bool()
 

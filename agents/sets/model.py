@@ -1,5 +1,6 @@
 """The world model: selection, dynamics, integration, and the reward and termination that follow."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -66,8 +67,18 @@ class WorldModel(nn.Module):
             self.inverse_layer = Layer(self.inverse_width, layer, 1)
             self.inverse = nn.Linear(self.inverse_width, actions)
 
-    def forward(self, grid: Tensor, actions: Tensor, changed: Tensor | None = None) -> Prediction:
-        """A row of prediction for each of `actions` [rows, k]. Only training knows what `changed`."""
+    def forward(
+        self,
+        grid: Tensor,
+        actions: Tensor,
+        changed: Tensor | None = None,
+        snap: Callable[[Tensor], Tensor] | None = None,
+    ) -> Prediction:
+        """A row of prediction for each of `actions` [rows, k]. Only training knows what `changed`.
+
+        `snap` gives the features of the cells that a prediction stands for. A raw prediction also carries its
+        neighbourhood, which the outcome head would learn by heart.
+        """
         objects, action = (
             self.placing(self._with_overview(grid)),
             one_hot(actions.flatten(), self.action_width),
@@ -78,7 +89,9 @@ class WorldModel(nn.Module):
         output = output.view(*actions.shape, *grid.shape[1:])
         following = (self.norm(output) if self.norm else grid[:, None] + output).flatten(0, 1)
         if self.whole:
-            predicted = Objects(self.placing(following).features.detach(), predicted.places)
+            snaps = self.settings.snapped_outcome and self.settings.discrete
+            cells = snap(following) if snap and snaps else following
+            predicted = Objects(self.placing(cells).features.detach(), predicted.places)
 
         current = selection.objects.repeated(len(action)).features
         both = Objects(with_action(torch.cat([current, predicted.features], -1), action), predicted.places)
@@ -97,7 +110,9 @@ class WorldModel(nn.Module):
         """Equation 1's terms but for TD, each [rows]."""
         settings = self.settings
         changed = encoder.cells.changed(steps) if settings.bottleneck.guided and not self.whole else None
-        prediction = self(encoder(steps.before), steps.action[:, None], changed)
+        prediction = self(
+            encoder(steps.before), steps.action[:, None], changed, lambda _: encoder(steps.after)
+        )
         error = encoder.error(prediction.features, steps.after, settings.discrete)
         losses = {
             "dynamics": settings.dynamics_weight * error,

@@ -79,6 +79,7 @@ class ModelSettings(BaseModel, frozen=True):
     every: Count
     every_on_frames: Count = 1
     screening: bool = False
+    snapped_outcome: bool = False
     first_share: Annotated[float, Field(ge=0, lt=1)]
     optimiser: OptimiserSettings
 

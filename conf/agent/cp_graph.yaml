@@ -29,5 +29,4 @@ agent:
   model:
     bottleneck:
       kind: picked
-    overview: true
     every: 1

@@ -22,6 +22,8 @@ agent:
   model:
     bottleneck:
       kind: none
+    overview: false
+    screening: false
     discrete: false
     every: 1
     outcome_layers: 0

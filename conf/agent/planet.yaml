@@ -7,7 +7,7 @@ defaults:
   - _self_
   - optional /recipe/planet@_global_: ${recipe}
 
-steps: ${by_env:2000,10000}
+steps: ${by_env:4000,10000}
 eval:
   every: ${by_env:500,1000}
 
@@ -15,7 +15,7 @@ agent:
   name: planet
   _target_: worldsweep.agents.planet.agent.Planet
   data: collect # collect: the planner plays the episodes after the seed episodes. random: all are random
-  seed_episodes: 5
+  seed_episodes: 14
   seed_steps: ${by_env:null,1000} # random steps, in place of seed_episodes whole episodes
   round_steps: 20 # between rounds of updates, while collecting
   action_noise: ${by_env:0.7,0.35} # standard deviation, while collecting
@@ -25,7 +25,7 @@ agent:
   final_share: 0.25 # of the updates, made after the last step
   batch_size: 20
   chunk_length: 12 # frames
-  balance: 0 # 0 draws chunks uniformly, and 1 draws each level of reward equally often
+  balance: ${when:${agent.data},random,0.5,0} # 0 draws chunks uniformly, and 1 draws each level of reward equally often
   optimiser: soap # or adam
   learning_rate: 0.02
   schedule: cosine # with a short warm-up; or constant
@@ -40,7 +40,7 @@ agent:
     kind: patches # patches: kernels do not overlap. convolutions: every stride is 2
     bits: 8 # of each colour; the rest become noise
     zero_level: 1.0 # the brightness that is fed in as 0
-    encoder_channels: [8]
+    encoder_channels: [16]
     encoder_kernels: [8]
     embedding: 64
     decoder_channels: [16] # entering each layer
@@ -52,7 +52,7 @@ agent:
     activation: silu
     min_std: 0.1
   loss:
-    pixel_weight: 3000
+    pixel_weight: 12000
     vector_weight: 300 # in its place, for vectors
     average_pixels: true # or else the squared error is summed over the frame
     reward_weight: 1000

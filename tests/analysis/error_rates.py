@@ -7,6 +7,7 @@ from collections import Counter
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from worldsweep.analysis import Testing, compare, summarise
 from worldsweep.analysis.selection import Missing, Selection
@@ -135,10 +136,11 @@ def main():
         show(
             case, [share for seeds in (5, 10, 30, 100) for share in equivalence(case, seeds, 10_000, random)]
         )
-    print("\nPower with 3, 5, 10 and 20 seeds")
+    print("\nPower with 3, 5, 10 and 20 seeds; and that of Welch's test alone")
     for effect in (0.5, 1, 2, 4):
         draws = [random.normal(size=(2, 10_000, seeds)) for seeds in (3, 5, 10, 20)]
-        show(effect, [differences(a + effect, b) for a, b in draws])
+        welch = [stats.ttest_ind(a + effect, b, axis=1, equal_var=False).pvalue <= 0.05 for a, b in draws]
+        show(effect, [differences(a + effect, b) for a, b in draws] + [each.mean() for each in welch])
 
 
 def show(name, shares):

@@ -12,13 +12,14 @@ agent:
       attention: top_k # of the slots; or soft
       integration: mlp # of the slots; or linear
       guided: true # also train the selection to find the objects that change
-      focus: 0 # the weight of a loss on whatever else the slots attend to, if guided
+      focus: 1.0 # the weight of a loss on whatever else the slots attend to, if guided
     encoder: shared # with the value network; own; or raw, the cells' numbers
-    overview: false # tell every object which kinds of object there are
+    overview: true # tell every object which kinds of object there are
     discrete: true # predictions snap to the nearest kind of cell, and learn by cross-entropy instead of L2. Not with frames
     residual: true # predict the change of each object
     dynamics_weight: 1.0
     outcome_layers: 0 # of attention, in the head for reward and termination
+    snapped_outcome: true # with no bottleneck, that head reads the next cells, and not their raw prediction
     reward_atoms: 3
     predict_action: false
     batch_size: 32 # drawn by rarity and surprise; null shares the value network's batch

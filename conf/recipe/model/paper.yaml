@@ -4,9 +4,12 @@ agent:
     bottleneck:
       integration: linear
       guided: false
+      focus: 0
+    overview: false
     discrete: false
     residual: false
     outcome_layers: 1
+    snapped_outcome: false
     reward_atoms: 2
     predict_action: true
     batch_size: null

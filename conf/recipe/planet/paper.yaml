@@ -15,6 +15,7 @@ agent:
   final_share: 0.001
   batch_size: 32
   chunk_length: ${when:${agent.data},random,${by_env:201,50},50} # 201 frames are a whole episode
+  balance: 0
   optimiser: adam
   learning_rate: 0.001
   schedule: constant
