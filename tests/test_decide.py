@@ -14,6 +14,7 @@ from toys import Counting
 DECIDE = "decide agent=scripted steps=0 eval.episodes=1 eval.validation_episodes=1 --metric return --batch 3"
 
 
+@pytest.mark.long
 def test_conditions_are_dropped_once_decided_and_the_rules_stay_fixed():
     """The return grows with the horizon. Two of the conditions differ in nothing that matters."""
     conditions = "hydra.sweeper.conditions=['','+agent.seconds=0.5','env.horizon=2 env.shortest=2']"

@@ -24,6 +24,7 @@ def episodes(folder):
     return pd.read_csv(folder / "episodes.csv").query("split == 'test'").reset_index(drop=True)
 
 
+@pytest.mark.long
 def test_trained_agents_are_scored_again_beside_their_first_scores():
     assert (
         cli("-m agent=cp,ddqn recipe=smoke env.size=3 eval.tasks=[train,ood_0.35] eval.controls=false")[0]

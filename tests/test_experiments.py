@@ -98,6 +98,7 @@ def test_a_faulty_experiment_is_refused_before_anything_runs(text, more, message
 
 
 @pytest.mark.parametrize("name", NAMED)
+@pytest.mark.long
 def test_the_papers_experiments_run_and_have_what_they_declare(name):
     small = "fast=false eval.episodes=1 eval.validation_episodes=1 eval.every=0 cluster.workers=1"
     if name.startswith("lava"):
@@ -118,6 +119,7 @@ def test_the_papers_experiments_run_and_have_what_they_declare(name):
     assert len(results.primary) == len(declared["launcher"]["report"]["primary"])
 
 
+@pytest.mark.long
 def test_bench_prints_and_writes_its_figures_and_overwrites_nothing():
     command = "bench agent=ddqn recipe=smoke env.size=4 --seconds 0 --out b.json"
     code, output = cli(command)

@@ -38,6 +38,7 @@ def test_the_examples_keep_the_contract(command):
     assert len(passed) == 4
 
 
+@pytest.mark.long
 def test_own_parts_are_swept_reported_and_watched_for_changes():
     shutil.copytree(EXAMPLES, "mine")
     command = "env=puck --config-dir mine -m seed=0,1 eval.episodes=4"
@@ -127,6 +128,7 @@ def test_each_fault_of_an_agent_is_named(name, message):
         check_agent("agent=scripted", f"agent._target_=test_own_parts.{name}", config_dir=TESTS / "conf")
 
 
+@pytest.mark.long
 def test_a_sweeper_plugin_is_given_the_validation_scores():
     tuner = "hydra/sweeper=optuna hydra.sweeper.direction=maximize hydra.sweeper.n_trials=2"
     code, output = cli(

@@ -5,10 +5,12 @@ import resource
 import subprocess
 from pathlib import Path
 
+import pytest
 from helpers import LAUNCH, TOYS, cli, execute, numbers, status
 from kills import survive
 
 
+@pytest.mark.long
 def test_killed_at_random_moments_a_run_ends_with_the_same_numbers():
     assert len(survive("ddqn", 2, random.Random(0))) == 2
 

@@ -197,6 +197,7 @@ def test_only_dyna_star_and_the_oracle_are_given_the_truth():
     + [f"agent={name} {SHORT_PAPER}" for name in ("cp", "dyna", "noset")]
     + ["agent=cp_graph recipe=smoke env=lava_key env.distraction=true augment=mirror agent.capacity=200"],
 )
+@pytest.mark.long
 def test_stopped_again_and_again_an_agent_ends_with_the_same_numbers(tmp_path, command):
     composed = config(f"{command} {TINY} log_every=1")
     start(composed, tmp_path / "whole").execute(lambda _: None)

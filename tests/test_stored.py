@@ -76,6 +76,7 @@ GYM = (
 )
 
 
+@pytest.mark.long
 def test_a_format_1_gym_study_keeps_its_episodes_its_repeat_and_its_test():
     study = shutil.copytree(TESTS / "stored" / "format1_gym", Path("format1_gym"))
     (stopped,), (random, *_) = study.glob("planet*/seed0"), sorted(study.glob("random*/seed*"))

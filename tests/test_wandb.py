@@ -83,6 +83,7 @@ def test_across_a_kill_and_syncs_every_row_arrives_once_in_its_own_run(server):
     ]
 
 
+@pytest.mark.long
 def test_offline_each_run_has_one_whole_record_and_sync_sends_it_later(server):
     command = f"{SWEEP} wandb.mode=offline"
     with background(command, *TOYS) as sweep:

@@ -5,7 +5,7 @@ defaults:
 
 name: cem
 _target_: worldsweep.planners.cem.Cem
-horizon: 12 # decisions
+horizon: ${when:${env.name},pendulum,12,20} # decisions, which on Pendulum are of two steps each
 iterations: 3
 candidates: 48
 elites: 4
