@@ -255,8 +255,8 @@ class Environment(ABC):
         age_before = self.age
         for _ in range(repeat):
             state, reward, ends = self.transition(self.state.clone(), action.clone())  # it may change both
-            if reward.shape != total.shape or ends.shape != total.shape:
-                shapes = f"{[*reward.shape]} and {[*ends.shape]}"
+            if max(getattr(each, "ndim", 0) for each in (reward, ends)) > 1:
+                shapes = f"{[*np.shape(reward)]} and {[*np.shape(ends)]}"
                 raise Unsuited(f"transition must give rewards and endings of shape [rows], and gave {shapes}")
             self.state = torch.where(moving.view(-1, *[1] * (state.ndim - 1)), state, self.state)
             self.age = self.age + moving

@@ -1,6 +1,9 @@
 """`worldsweep check`."""
 
 import argparse
+import logging
+from collections import defaultdict
+from itertools import count
 
 
 def parser() -> argparse.ArgumentParser:
@@ -21,4 +24,8 @@ def main(arguments: list[str]) -> None:
     from worldsweep.sweep.checking import check_agent
 
     torch.set_num_threads(1)
+    said: defaultdict[str, count[int]] = defaultdict(count)
+    # The parts are built many times over, and say the same each time.
+    (handler := logging.StreamHandler()).addFilter(lambda record: next(said[record.getMessage()]) == 0)
+    logging.getLogger("worldsweep").addHandler(handler)
     check_agent(*options.settings, config_dir=options.config_dir, passed=lambda what: print(f"ok: {what}"))
