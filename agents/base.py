@@ -58,7 +58,7 @@ class Compute:
         return Recorded(function, self.device, self.threads) if self.fast else function
 
     def recorded_model(self, function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-        """For a planner's many small calls of the agent's own code, which needs no guard if released."""
+        """For calls of nothing but the agent's own code, which needs no guard if it is as released."""
         return Recorded(function, self.device, self.threads, not self.shortcuts) if self.fast else function
 
 

@@ -65,6 +65,13 @@ def test_product(rows, terms, width, choices):
     )
 
 
+def test_product_of_a_narrow_matrix_and_a_long_one():
+    left, right = torch.randn(1000, 16).T, torch.randn(1000, 192)
+    found = product(torch.Tensor.contiguous, left, right)
+    torch.testing.assert_close(found, (left.double() @ right.double()).float(), rtol=0, atol=1e-3)
+    assert found.is_contiguous()
+
+
 @given(st.integers(1, 5), st.integers(16, 50), st.sampled_from([1, 30, 1000]))
 def test_activations(rows, width, scale):
     values, state, cell = (

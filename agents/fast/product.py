@@ -54,6 +54,9 @@ def product(
     stored = left if left.is_contiguous() else left.T
     if left.dtype != torch.float32 or torch.get_num_threads() > 1 or not stored.is_contiguous():
         return None
+    if rows == LANES < width and left.numel() <= CACHED < right.numel() and not len(bias):
+        flipped = product(contiguous, right.T, left.T)  # so that the large one is read once, and not copied
+        return None if flipped is None else flipped.T.contiguous()
     if rows < (ROWS if right.is_contiguous() else WORTH_A_COPY) or width < LANES or right.numel() > CACHED:
         return None
     out = torch.empty(rows, width)

@@ -79,9 +79,10 @@ class Planet(Learner):
             for name, module in trained.items()
         }
         # Strided convolutions keep a CPU busy with arithmetic, and a tape would only copy their results.
-        busy = settings.vision.kind == "convolutions" and device.type == "cpu"
-        recorded: Any = (lambda function: function) if busy else context.compute.recorded
-        self.learn_model, self.learn_value = recorded(self._learn_model), recorded(self._learn_value)
+        self.learn_model, self.learn_value = self._learn_model, self._learn_value
+        if settings.vision.kind != "convolutions" or device.type != "cpu":
+            self.learn_model = context.compute.recorded_model(self._learn_model)
+            self.learn_value = context.compute.recorded(self._learn_value)
         capacity = math.ceil(steps / spec.horizon) * frames
         self.replay = Replay(
             spec, self.explorers, settings.chunk_length, stretch, capacity, device, self.ends

@@ -65,7 +65,8 @@ def _on_patches(pixels: Tensor, weight: Tensor, bias: Tensor | None = None) -> T
 class PatchConvolution(nn.Conv2d):
     def forward(self, pixels: Tensor) -> Tensor:
         margin = int(self.padding[0])
-        return _on_patches(functional.pad(pixels, [margin] * 4) if margin else pixels, self.weight, self.bias)
+        padded = functional.pad(pixels, [margin] * 4) if margin else pixels
+        return _on_patches(padded, self.weight, self.bias).contiguous()  # as its gradient will be
 
 
 class _DrawingError(torch.autograd.Function):

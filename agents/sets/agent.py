@@ -101,17 +101,25 @@ class SetAgent(Learner):
             raise ValueError(f"it takes grids or frames, and discrete actions. {who_can(spec)}")
 
     def _record(self) -> None:
-        recorded, planner = self.context.compute.recorded, self.context.planner
+        compute, planner = self.context.compute, self.context.planner
+        recorded, self.kinds = compute.recorded_model, self.cells.kinds
         self.explored: Callable[..., Tensor] = partial(
             self.exploration, self.mind, planner, self.world and self.world.rarity
         )
-        if self.settings.exploration.policy != "planner" or can_be_recorded(planner):
+        if self.settings.exploration.policy != "planner":
             self.explored = recorded(self.explored)
+        elif can_be_recorded(planner):
+            self.explored = compute.recorded(self.explored)
         if values := self.values:
             self.learn_values = recorded(partial(values.learn, self.descents["values"]))
         if world := self.world:
             self.learn_world = recorded(partial(world.learn, self.descents["world"]))
             self.welcome = recorded(world.welcome)
+
+    def _follow_kinds(self) -> None:
+        """Released code has no guard to notice that a new kind of cell has been met."""
+        if self.context.compute.shortcuts and self.kinds is not self.cells.kinds:
+            self._record()
 
     def adopt(self, untrained: list[Tensor]) -> None:
         if self.world:
@@ -192,6 +200,7 @@ class SetAgent(Learner):
             self.scouted.add(Transitions(start, taken, taken * 0, taken * 0, start))
             steps = Transitions(*(column[: self.explorers] for column in steps))
         self.cells.watch(steps)
+        self._follow_kinds()
         self.exploration.watch(self.cells, steps)
         slots = self.replay.add(steps)
         if self.values:
@@ -298,6 +307,7 @@ class SetAgent(Learner):
             descent.optimiser.load_state_dict(saved["optimisers"][name])
         for piece in saved["scouted"]:
             self.scouted.load(piece)
+        self._follow_kinds()
 
     def experience_bytes(self) -> int:
         return sum(column.nbytes for column in self.replay.columns)
