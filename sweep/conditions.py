@@ -8,12 +8,14 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
+from itertools import combinations
 from typing import Any
 
 from worldsweep.store.settings import condition_of, differing, same
 from worldsweep.sweep.requests import Request
 
 MAX_LENGTH = 120
+MOST_MOVED = 3  # typed settings whose defaults have changed, with which a stored condition is still found
 
 
 def condition_name(choices: list[str], changes: Mapping[str, Any]) -> str:
@@ -63,6 +65,8 @@ class Conditions:
 
     def _own(self, request: Request, settings: dict[str, Any]) -> str:
         name = condition_name(request.choices, _pick(settings, request.changed))
+        if name not in self.stored:
+            name = self._under_old_defaults(request, settings) or name
         # A value that the user typed is wanted, even though it has since become the default.
         if typed := [
             key
@@ -73,6 +77,21 @@ class Conditions:
         if not same(self.claimed.setdefault(name, settings), settings):
             name = _with_hash(name, json.dumps(settings, sort_keys=True))
         return name
+
+    def _under_old_defaults(self, request: Request, settings: dict[str, Any]) -> str | None:
+        """The name that this command gave before a value in it became, or ceased to be, the default."""
+        given = _pick(settings, request.changed + request.typed)
+        fitting = {
+            name
+            for name, stored in self.stored.items()
+            if same(_pick(stored, [*given]), given) and same(self.claimed.get(name, settings), settings)
+        }
+        for count in range(1, MOST_MOVED + 1 if fitting else 0):
+            for moved in combinations(given, count):
+                named = _pick(settings, [*{*request.changed} ^ {*moved}])
+                if (name := condition_name(request.choices, named)) in fitting:
+                    return name
+        return None
 
 
 def _pick(settings: dict[str, Any], keys: list[str]) -> dict[str, Any]:

@@ -102,8 +102,8 @@ class Lab:
         fingerprint._read.cache_clear()
         importlib.invalidate_caches()
 
-    def default(self, steps):
-        agent = {"name": "mine", "_target_": "mine.Mine", "raises": []}
+    def default(self, steps, raises=()):
+        agent = {"name": "mine", "_target_": "mine.Mine", "raises": [*raises]}
         values = {"defaults": [{"/env": "counting"}, {"/planner": "none"}], "steps": steps, "agent": agent}
         self.write("conf/agent/mine.yaml", "# @package _global_\n" + yaml.dump(values))
 
@@ -166,6 +166,15 @@ def test_a_setting_that_becomes_the_default_is_not_trained_again(lab):
     (longer,) = lab.finish("steps=20")
     lab.default(steps=20)
     assert lab.plan("").finished == [longer]
+
+
+@pytest.mark.parametrize("command", ["steps=10", "steps=20"])
+def test_a_command_finds_its_runs_though_its_value_and_another_have_new_defaults(lab, command):
+    (stored,) = lab.finish(command) or [lab.first]
+    lab.default(steps=20, raises=[4])
+    with pytest.raises(UserError, match=r"agent\.raises was"):
+        lab.plan(command)
+    assert lab.plan(f"{command} code=accept").finished == [stored]
 
 
 def test_redo_sets_the_old_runs_aside_once(lab):
