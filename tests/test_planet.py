@@ -4,6 +4,7 @@ from helpers import CPU, config, execute, metrics, parts, start
 from torch.distributions import Normal, kl_divergence
 
 from worldsweep.agents.planet.model import kl_loss
+from worldsweep.agents.planet.replay import Replay
 from worldsweep.agents.planet.rssm import Gaussian
 from worldsweep.agents.planet.vision import dither, to_pixels
 from worldsweep.envs.pendulum import render
@@ -123,6 +124,23 @@ def test_the_papers_recipe_runs(data, tmp_path):
     losses = [row["loss/pixels"] for row in metrics(tmp_path) if "loss" in row]
     assert len(losses) == 6
     assert losses[-1] < losses[0]
+
+
+@pytest.mark.parametrize(("balance", "share"), [(0, 0.1), (0.5, 0.25), (1, 0.5)])
+def test_balanced_sampling_favours_a_rare_level_of_reward(balance, share):
+    replay = Replay(parts("env.resolution=16").agent.context.spec, 1, 4, 4, 40, CPU)
+    frames, actions, _ = (column[:, 0] for column in chunks(16, batch=1))
+    for reward in [-8.0] * 9 + [-1.0]:
+        replay.add_stretch(
+            {
+                "frames": frames,
+                "actions": actions,
+                "rewards": torch.full([4], reward),
+                "marks": torch.zeros(4),
+            }
+        )
+        replay.sample(1, balance)  # which must not fix the weights
+    assert replay.sample(4000, balance).rewards.eq(-1).float().mean() == pytest.approx(share, abs=0.035)
 
 
 @pytest.mark.long

@@ -209,7 +209,7 @@ def test_stopped_again_and_again_an_agent_ends_with_the_same_numbers(tmp_path, c
 
 
 def test_cp_is_scored_on_every_task_and_in_every_way(tmp_path):
-    execute("agent=cp recipe=smoke env.size=4 eval.every=0 planner.budget=1", tmp_path)
+    execute("agent=cp recipe=smoke env.size=4 eval.every=0 eval.episodes=10 planner.budget=1", tmp_path)
     tasks = pd.read_csv(tmp_path / "episodes.csv").query("split == 'test'")["task"]
     assert " ".join(tasks.unique()) == (
         "train train/noplan train/softmax ood_0.25 ood_0.35 ood_0.35/noplan ood_0.35/softmax "
