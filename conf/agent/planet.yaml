@@ -66,7 +66,7 @@ agent:
     enabled: ${by_env:false,true}
     averaged: false # over the augmentation's views, in its targets and in planning
     hidden: 64
-    discount: 0.97 # for each decision
+    discount: ${when:${env.name},pendulum,0.97,0.985} # for each decision, which on Pendulum is of two steps
     target_rate: 0.2 # at which the target network follows
     learning_rate: 0.01
     proposals: 5 # next actions, the best of which gives the target
