@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PACKAGES := agents analysis augment conf envs planners runner store sweep
+PACKAGES := agents analysis api augment cli conf envs planners runner store sweep
 
 .PHONY: setup test test-long test-slurm test-wheel lint stock demo results
 
@@ -18,7 +18,7 @@ lint: setup
 	$(BIN)/lint-imports
 	rm -rf build/typing && mkdir -p build/typing/worldsweep build/typing/hydra_plugins
 	for package in $(PACKAGES); do ln -s ../../../$$package build/typing/worldsweep/$$package; done
-	ln -s ../../../sweep/hydra_plugin build/typing/hydra_plugins/worldsweep_launcher
+	ln -s ../../../cli/hydra_plugin build/typing/hydra_plugins/worldsweep_launcher
 	cd build/typing && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p worldsweep
 
 test: lint

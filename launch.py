@@ -1,6 +1,6 @@
 """The same program as the `worldsweep` command."""
 
-from worldsweep.sweep.cli import main
+from worldsweep.cli.main import main
 
 if __name__ == "__main__":
     main()

@@ -4,20 +4,20 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import torch
 from PIL.Image import Image
 from pydantic import BaseModel
 from torch import Tensor
 
-from worldsweep.agents.fast.lanes import in_pieces
-from worldsweep.agents.fast.recording import Arguments, Recorded, Result
+from worldsweep.agents.catalogue import who_can as who_can
 from worldsweep.augment.base import Augmentation
-from worldsweep.envs.base import Choices, Environment, EnvSpec, NoSettings, Outcome, Task
+from worldsweep.envs.base import Environment, EnvSpec, NoSettings, Outcome, Task
 from worldsweep.envs.base import Unsuited as Unsuited
 from worldsweep.planners.base import Planner
 
+Function = TypeVar("Function", bound=Callable[..., Any])
 Transition = Callable[[Tensor, Tensor], tuple[Tensor, Tensor, Tensor]]
 Policy = Callable[[Tensor, Tensor], Tensor]
 """From observations [rows, ...] to actions [rows, ...], for one episode in each row. It may remember.
@@ -40,26 +40,14 @@ class Compute:
     fast: bool = True
     bfloat16: bool = False
     threads: int = 1
-    shortcuts: bool = False  # whether kernels and algebra may stand in for layers, and batches be split
+    recorder: Callable[[Any], Any] | None = None  # which the runner sets on the fast path
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16)
 
-    @property
-    def fast_cpu(self) -> bool:
-        return self.shortcuts and self.device.type == "cpu"
-
-    def in_pieces(self, function: Callable[..., Any], count: int, *batch: Any, dim: int = 0) -> list[Any]:
-        """See `lanes.in_pieces`. Off a CPU's fast path there is one piece."""
-        return in_pieces(function, count if self.fast_cpu else 1, self.threads, *batch, dim=dim)
-
-    def recorded(self, function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-        """The same function, which is played back wherever that gives the same result."""
-        return Recorded(function, self.device, self.threads) if self.fast else function
-
-    def recorded_model(self, function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-        """For calls of nothing but the agent's own code, which needs no guard if it is as released."""
-        return Recorded(function, self.device, self.threads, not self.shortcuts) if self.fast else function
+    def recorded(self, function: Function) -> Function:
+        """For an agent of your own: the same function, played back wherever that gives the same result."""
+        return self.recorder(function) if self.recorder else function
 
 
 @dataclass(frozen=True)
@@ -72,25 +60,13 @@ class Context:
     compute: Compute
     steps: int  # the run's budget of environment steps
     truth: Environment | None = None  # only for agents that are privileged or know the dynamics
+    pretrained: bool = False  # whether it starts from another run's weights
 
 
 class Episode(NamedTuple):
     observations: Tensor  # [decisions + 1, ...]
     actions: Tensor  # [decisions, ...]
     pictures: list[Image]  # one for each observation, or none if the environment draws none
-
-
-def who_can(spec: EnvSpec) -> str:
-    """For the message of an agent that cannot use these spaces."""
-    discrete = isinstance(spec.actions, Choices)
-    able = {
-        "frames": "agent=planet, cp, up, wm_cp, ddqn, noset" if discrete else "agent=planet",
-        "grids": "agent=cp, up, wm_cp, ddqn, dyna, noset, cp_graph" if discrete else "agent=random",
-    }
-    if spec.cells and max(spec.cells) <= 2:
-        able["grids"] = able["grids"].replace("agent=", "agent=planet, ")
-    kind = "discrete" if discrete else "continuous"
-    return f"Valid choices for {spec.sight} and {kind} actions: {able.get(spec.sight, 'agent=planet')}"
 
 
 class Agent(ABC):
@@ -105,9 +81,6 @@ class Agent(ABC):
     privileged: ClassVar[bool] = False  # if so, it observes the true state and is given the true dynamics
     knows_dynamics: ClassVar[bool] = False  # if so, it is given those but observes like any other
     mixed_precision: ClassVar[bool] = True  # whether it can use bfloat16
-    splits_batches: ClassVar[bool] = (
-        False  # among a CPU's threads, so that torch must not split each operation
-    )
     action_repeat = 1
 
     def __init__(self, settings: Any, context: Context) -> None:
@@ -132,26 +105,29 @@ class Agent(ABC):
         if type(planner) is not type(self.context.planner):
             raise ValueError("it is evaluated only with the kind of planner that it was built with")
 
-    def compile_kernels(self) -> None:
-        """Fill a compiler's cache, once before a local sweep. This agent is then thrown away."""
-        return
-
-    def usual_way(self, task: Task, planner: Planner) -> Planner:
-        """What gives the score of `task`, when evaluation is not told which planner to use."""
+    def planner_for(self, task: Task, planner: Planner) -> Planner:
+        """The planner that gives the score of `task`, when evaluation is not told which one to use."""
         return planner
 
-    def other_ways(self, task: Task, planner: Planner) -> dict[str, Planner]:
-        """Controls, by the suffix of their scores."""
+    def control_policies(self, task: Task, planner: Planner) -> dict[str, Planner]:
+        """Other planners to score it with, by the suffix of their scores."""
         return {}
 
-    def foresight(
-        self, observation: Tensor, following: Tensor, reward: Tensor, terminated: Tensor
+    def imagine(self, observations: Tensor, actions: Tensor, plan: Tensor) -> tuple[Tensor, Tensor]:
+        """The observations and rewards that its model predicts for the actions of `plan`.
+
+        The episode so far is `observations`, with `actions` between them. All are [time, rows, ...].
+        """
+        raise Unsuited("this agent has no model that predicts whole observations")
+
+    def transition_metrics(
+        self, observation: Tensor, next_observation: Tensor, reward: Tensor, terminated: Tensor
     ) -> dict[str, Tensor]:
-        """Verdicts on its model, whose means are logged. The true outcomes have a row for each action."""
+        """Which of its model's predictions are right. The true outcomes have a row for each action."""
         return {}
 
-    def examine(self, random_episodes: RandomEpisodes) -> dict[str, Tensor]:
-        """Other measures of its model, whose means are logged at each evaluation."""
+    def model_metrics(self, random_episodes: RandomEpisodes) -> dict[str, Tensor]:
+        """Other measures of its model. The means of both kinds are logged at each evaluation."""
         return {}
 
     def pictures(self, episode: Episode) -> dict[str, Image]:
@@ -163,7 +139,12 @@ class Learner(Agent):
     """An agent that is trained. The loop makes the updates that are due, then takes a step, and so on."""
 
     explorers = 1  # training environments, stepped together
-    scouts = 0  # more of them, in the last rows, whose steps do not count: for Dyna's starting states
+    uncounted = 0  # more of them, in the last rows, whose steps do not count towards the budget
+    fixed_data = False  # whether its experience is the same whatever it has learned
+
+    @property
+    def environments(self) -> int:
+        return self.explorers + self.uncounted
 
     def check(self, spec: EnvSpec, planner: Planner) -> None:
         super().check(spec, planner)
@@ -202,6 +183,10 @@ class Learner(Agent):
 
     @abstractmethod
     def load_state_dict(self, saved: dict[str, Any]) -> None: ...
+
+    def load_weights(self, saved: dict[str, Any]) -> None:
+        """For `init=`: take what has been learned from a finished run's `state_dict`, and no experience."""
+        raise ValueError(f"{type(self).__name__} does not define load_weights")
 
     def experience_bytes(self) -> int:
         """About how large `experience` will grow."""

@@ -5,12 +5,12 @@ summarise(results.scores)
 compare(results.scores, Testing(baseline="planet-pendulum-none"))
 """
 
-from worldsweep.analysis.comparisons import compare
 from worldsweep.analysis.options import Contrast, Reading, Testing
-from worldsweep.analysis.reading import read
-from worldsweep.analysis.report import write_report
+from worldsweep.analysis.readers.reading import read
+from worldsweep.analysis.reporting.report import write_report
 from worldsweep.analysis.results import ReportError, Results
-from worldsweep.analysis.summary import aggregate, pool, profiles, summarise
+from worldsweep.analysis.stats.comparisons import compare
+from worldsweep.analysis.stats.summary import aggregate, pool, profiles, summarise
 
 __all__ = [
     "Contrast",

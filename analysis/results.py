@@ -12,12 +12,10 @@ from pydantic import BaseModel
 
 from worldsweep.analysis.options import Contrast
 from worldsweep.analysis.selection import Missing
+from worldsweep.store.errors import UserError
 
 RUN = ["condition", "task", "seed"]
-
-
-class ReportError(Exception):
-    """Something that the user can put right. Its message is shown without a traceback."""
+ReportError = UserError
 
 
 class Chart(BaseModel, frozen=True):

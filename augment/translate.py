@@ -30,7 +30,11 @@ class Translate(Augmentation):
         canvas = observations.new_zeros(time, batch, *self.input_shape)
         # [batch, top, left, time, channels, height, width]: a view of every place that a frame can go.
         places = canvas.unfold(3, height, 1).unfold(4, width, 1).permute(1, 3, 4, 0, 2, 5, 6)
-        places[torch.arange(batch, device=device), top, left] = observations.transpose(0, 1)
+        if observations.is_cpu:  # where indexing by tensors moves one byte at a time
+            for row, corner in enumerate(zip(top.tolist(), left.tolist(), strict=True)):
+                places[row, *corner] = observations[:, row]
+        else:
+            places[torch.arange(batch, device=device), top, left] = observations.transpose(0, 1)
         return Augmented(canvas, observations, actions)
 
     def for_acting(self, observations: Tensor) -> Tensor:

@@ -20,8 +20,8 @@ def _by_recipe(tuned: Any, paper: Any, smoke: Any, *, _root_: Any) -> Any:
 
 
 def _by_env(own: Any, gym: Any, *, _root_: Any) -> Any:
-    """The second value is for Gymnasium's environments, of which nothing is known beforehand."""
-    return _node(gym if "kwargs" in _root_.env else own)
+    """The second value is for an environment that declares `_family_: gym`."""
+    return _node(gym if _root_.env.get("_family_") == "gym" else own)
 
 
 OmegaConf.register_new_resolver("by_env", _by_env, replace=True)

@@ -14,6 +14,7 @@ defaults:
 
 seed: 0
 steps: 0 # environment steps for training, repeats counted
+init: null # the folder of a condition or a run, from whose weights each seed starts
 study: default
 root: results
 device: auto # auto, cpu or cuda

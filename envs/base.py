@@ -193,7 +193,7 @@ class Environment(ABC):
         """What an agent sees: [rows, *observation_shape]."""
 
     def picture(self, state: Tensor) -> Tensor | None:
-        """States as people see them: uint8 [rows, 3, height, width]. None makes no film."""
+        """States as people see them: uint8 [rows, 3, height, width]. None makes no video."""
         return None
 
     def simulate(self, observation: Tensor, action: Tensor) -> tuple[Tensor, Tensor, Tensor] | None:
@@ -215,6 +215,22 @@ class Environment(ABC):
     def check_seeding(self) -> None:
         """Before a sweep. Raise Unsuited if episodes would not start as their stream says."""
         return
+
+    def from_gymnasium(self, observation: Any, env: Any) -> Tensor:
+        """One observation of this environment's Gymnasium form, `env` if that is known, as agents see it."""
+        seen = torch.tensor(
+            np.ascontiguousarray(observation["image"] if isinstance(observation, dict) else observation)
+        )
+        shape, dtype = self.spec.observation_shape, self.spec.dtype
+        if self.spec.sight in ("frames", "stacks") and seen.ndim == 3 and seen.shape != shape:
+            seen = seen.permute(2, 0, 1)
+        other_size = self.spec.cells and seen.shape[2:] == shape[2:]
+        if (seen.shape != shape and not other_size) or (seen.is_floating_point() and dtype == torch.uint8):
+            raise Unsuited(f"the agent sees {dtype} {[*shape]}, and was given {seen.dtype} {[*seen.shape]}")
+        return seen.to(dtype)
+
+    def to_gymnasium(self, action: Tensor) -> Any:
+        return action.item() if isinstance(self.spec.actions, Choices) else action.numpy().copy()
 
     def checked_observe(self) -> Tensor:
         """What the runner calls: a copy, which later steps cannot change."""

@@ -247,6 +247,18 @@ class Gym(Environment):
                 copy.seen = self.sight.convert(self._raw(copy))
         return torch.from_numpy(np.stack([copy.seen for copy in self.copies])).contiguous()
 
+    def from_gymnasium(self, observation: Any, env: Any) -> Tensor:
+        if env is None and (self.settings.pixels or self.has_cells):
+            raise Unsuited(
+                "this agent looks at the environment itself, so give that to reset, as in reset(env)"
+            )
+        if self.settings.pixels and not self.is_minigrid and env.render_mode != "rgb_array":
+            raise Unsuited("this agent sees frames, so make the environment with render_mode='rgb_array'")
+        return torch.tensor(self.sight.convert(self._raw(Copy(env, observation=observation))))
+
+    def to_gymnasium(self, action: Tensor) -> Any:
+        return self.act(np.asarray(action.tolist()))
+
     def succeeded(self) -> Tensor | None:
         reached = [copy.terminated and copy.reward > 0 for copy in self.copies]
         return torch.tensor(reached) if self.is_minigrid else None
@@ -263,7 +275,7 @@ class Gym(Environment):
                 for row in state.tolist()
             ]
         except Exception as error:  # which must not cost a trained run its scores
-            log.warning("There will be no film, because %s cannot be drawn: %s", self.settings.id, error)
+            log.warning("There will be no video, because %s cannot be drawn: %s", self.settings.id, error)
             self.draws = False
             return None
         for image in images:

@@ -102,7 +102,7 @@ def _grid(space: Space[Any], integers_only: bool) -> Sight | None:
     def convert(grid: Any) -> NDArray[np.uint8]:
         values = np.atleast_3d(grid) - lowest
         if values.min() < 0 or (values >= cells).any():
-            raise Unsuited(f"its observation lies outside the space that it declares, {space}")
+            raise _outside("observation", space)
         return values.astype(np.uint8)
 
     return Sight(high.shape, convert, cells)
@@ -110,8 +110,12 @@ def _grid(space: Space[Any], integers_only: bool) -> Sight | None:
 
 def _within(picture: Any, space: spaces.Box) -> NDArray[Any]:
     if not 0 <= (picture := np.asarray(picture)).min() <= picture.max() <= 1.001 * space.high.max():
-        raise Unsuited(f"its observation lies outside the space that it declares, {space}")
+        raise _outside("observation", space)
     return picture
+
+
+def _outside(what: str, space: Space[Any]) -> Unsuited:
+    return Unsuited(f"its {what} lies outside the space that it declares, {space}")
 
 
 def _vector(space: Space[Any]) -> Sight:
@@ -175,7 +179,7 @@ def observation_check(space: Space[Any]) -> Callable[[Any], None]:
             ):
                 raise Unsuited(f"it declares {declared} for its {name}, and gave {value.dtype}")
             if isinstance(part, spaces.Discrete) and not 0 <= value - part.start < part.n:
-                raise Unsuited(f"its {name}, {value}, lies outside the space that it declares, {part}")
+                raise _outside(f"{name}, {value},", part)
 
     return check
 

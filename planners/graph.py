@@ -11,7 +11,7 @@ from torch import Tensor
 from worldsweep.planners.base import DiscretePlanner, Notes, Simulator
 
 END = -1  # where an edge leads if the episode ends
-HOPE = 1e-4  # the most that a state is worth for being unexplored, which only settles ties
+TIE_BREAK = 1e-4  # the most that a state is worth for being unexplored, which only settles ties
 MAX_SWEEPS = 1000
 
 
@@ -22,7 +22,7 @@ class GraphSettings(BaseModel, frozen=True):
 
 
 @dataclass
-class Journey:
+class EpisodeMemory:
     """What is kept of one episode."""
 
     calls: int = 0
@@ -49,12 +49,12 @@ class Journey:
 class Graph:
     """Nodes are numbered as they are found, and expanded in that order. Node 0 is the root."""
 
-    def __init__(self, key: int, state: Tensor, journey: Journey, allowance: int) -> None:
+    def __init__(self, key: int, state: Tensor, memory: EpisodeMemory, allowance: int) -> None:
         self.keys, self.states, self.numbers = [key], [state], {key: 0}
         self.children: list[int] = []  # by node, then action
         self.rewards: list[float] = []
         self.frontier = deque([0])
-        self.journey, self.allowance = journey, allowance  # in nodes
+        self.memory, self.allowance = memory, allowance  # in nodes
         self.weight = 1.0  # of the rewards of the next layer
         self.best_ending = 0.0
         self.rewards_on_the_way = False
@@ -66,7 +66,7 @@ class Graph:
         return layer
 
     def connect(self, node: int, action: int, key: int, state: Tensor, reward: float, ends: bool) -> None:
-        if fact := self.journey.facts.get((self.keys[node], action)):
+        if fact := self.memory.facts.get((self.keys[node], action)):
             # If the same step paid again, the episode's return would have no bound.
             (key, state), reward, ends = fact, 0.0, False
         if ends:
@@ -87,26 +87,26 @@ class Graph:
             self.frontier.clear()
 
     def solve(self, count: int, discount: float, frontier_values: list[float]) -> None:
-        """Value iteration. The best path becomes the journey's plan."""
+        """Value iteration. The best path becomes the memory's plan."""
         children, rewards = np.reshape(self.children, (-1, count)), np.reshape(self.rewards, (-1, count))
         values = np.zeros(len(self.keys) + 1)  # the last is END's
-        values[list(self.frontier)] = frontier_values + HOPE * np.random.random(len(self.frontier))
+        values[list(self.frontier)] = frontier_values + TIE_BREAK * np.random.random(len(self.frontier))
         # With no reward in sight, wander rather than end the episode.
-        rewards = rewards + HOPE**3 * np.random.random(rewards.shape) * (children != END)
+        rewards = rewards + TIE_BREAK**3 * np.random.random(rewards.shape) * (children != END)
         for _ in range(MAX_SWEEPS):
-            worth = rewards + discount * values[children]
-            change = np.abs(worth.max(1) - values[: len(worth)]).max()
-            values[: len(worth)] = worth.max(1)
-            if change < HOPE**2.5:
+            q = rewards + discount * values[children]
+            change = np.abs(q.max(1) - values[: len(q)]).max()
+            values[: len(q)] = q.max(1)
+            if change < TIE_BREAK**2.5:
                 break
         plan, expected, node = {}, {}, 0
-        while 0 <= node < len(worth) and self.keys[node] not in plan:
+        while 0 <= node < len(q) and self.keys[node] not in plan:
             self.path.append(node)
-            plan[self.keys[node]] = action = int(worth[node].argmax())
+            plan[self.keys[node]] = action = int(q[node].argmax())
             if (child := int(children[node, action])) != END:
                 expected[self.keys[node], action] = self.keys[child]
             node = child
-        self.journey.plan, self.journey.expected = plan, expected
+        self.memory.plan, self.memory.expected = plan, expected
 
 
 def _keys(simulator: Simulator, states: Tensor) -> list[int]:
@@ -127,35 +127,39 @@ class GraphSearch(DiscretePlanner):
 
     def choose(self, simulator: Simulator, state: Tensor, notes: list[Notes]) -> Tensor:
         keys, count = _keys(simulator, state), self.actions.count
-        journeys: list[Journey] = [note.setdefault("journey", Journey()) for note in notes]
+        memories: list[EpisodeMemory] = [note.setdefault("memory", EpisodeMemory()) for note in notes]
         graphs = []
-        for key, start, journey, note in zip(keys, state, journeys, notes, strict=True):
-            journey.arrive(key, start, self.settings.evidence)
-            if key not in journey.plan:
+        for key, start, memory, note in zip(keys, state, memories, notes, strict=True):
+            memory.arrive(key, start, self.settings.evidence)
+            if key not in memory.plan:
                 calls = min(
-                    self.settings.budget, self.settings.budget * self.settings.searches - journey.calls
+                    self.settings.budget, self.settings.budget * self.settings.searches - memory.calls
                 )
-                graphs.append(Graph(key, start, journey, max(calls // count, 1)))
-                journey.graph = graphs[-1] if note.get("keep") else None
+                graphs.append(Graph(key, start, memory, max(calls // count, 1)))
+                memory.graph = graphs[-1] if note.get("keep") else None
         group = max(1, 2**28 // (self.settings.budget * state[0].nbytes))  # bounds the memory
         while graphs:
             self._search(simulator, graphs[:group])
             del graphs[:group]
-        for key, journey in zip(keys, journeys, strict=True):
-            journey.last = key, journey.plan.pop(key)  # a state met again calls for a new plan
-        return torch.tensor([journey.last and journey.last[1] for journey in journeys], device=state.device)
+        for key, memory in zip(keys, memories, strict=True):
+            memory.last = key, memory.plan.pop(key)  # a state met again calls for a new plan
+        return torch.tensor([memory.last and memory.last[1] for memory in memories], device=state.device)
 
     def _search(self, simulator: Simulator, graphs: list[Graph]) -> None:
         count = self.actions.count
         while layer := [(graph, node) for graph in graphs for node in graph.next_layer()]:
             states = torch.stack([graph.states[node] for graph, node in layer])
             actions = torch.arange(count, device=states.device).expand(len(layer), count)
-            following, rewards, ends = simulator.step(states, actions)
+            next_states, rewards, ends = simulator.step(states, actions)
             results = zip(
-                _keys(simulator, following), following.unbind(), rewards.tolist(), ends.tolist(), strict=True
+                _keys(simulator, next_states),
+                next_states.unbind(),
+                rewards.tolist(),
+                ends.tolist(),
+                strict=True,
             )
             for graph, node in layer:
-                graph.journey.calls += count
+                graph.memory.calls += count
                 for action in range(count):
                     graph.connect(node, action, *next(results))
             for graph in graphs:

@@ -16,7 +16,7 @@ class TreeSettings(BaseModel, frozen=True):
 class BestFirst(DiscretePlanner):
     """A branch is a node and an action that has not been simulated from it.
 
-    It is worth the discounted rewards on the way to its node, plus the discounted Q of its action.
+    Its value is the discounted rewards on the way to its node, plus the discounted Q of its action.
 
     The search compares the Q of different states, whose errors differ, and so can send an agent to and fro
     for ever. So a state's branches are scaled by `revisit` for each time that the episode has been there.
@@ -25,9 +25,9 @@ class BestFirst(DiscretePlanner):
     Settings = TreeSettings
     needs = frozenset({"values", "step"})
 
-    def priorities(self, worth: Tensor) -> Tensor:
+    def priorities(self, value: Tensor) -> Tensor:
         """For the new branches [rows, actions]. The highest is simulated next."""
-        return worth
+        return value
 
     def choose(self, simulator: Simulator, state: Tensor, notes: list[Notes]) -> Tensor:
         count, nodes = self.actions.count, self.settings.budget + 1
@@ -36,34 +36,34 @@ class BestFirst(DiscretePlanner):
         # By row and node. Node 0 is the root, and simulation k makes node k.
         states = state.new_zeros(len(state), nodes, *state.shape[1:])
         gains, discounts = values.new_zeros(len(state), nodes), values.new_ones(len(state), nodes)
-        # By row, node and action. A leaf keeps its worth, but is no longer queued.
-        worth = values.new_full((len(state), nodes, count), -torch.inf)
-        queue = worth.clone()
+        # By row, node and action. A leaf keeps its value, but is no longer queued.
+        value = values.new_full((len(state), nodes, count), -torch.inf)
+        queue = value.clone()
         first_actions = torch.arange(count, device=state.device).repeat(len(state), nodes, 1)
         keys = simulator.identify(state) if self.settings.revisit < 1 else None
         visited = None if keys is None else _visited(keys, notes)
-        states[:, 0], worth[:, 0], queue[:, 0] = state, values, self.priorities(values)
+        states[:, 0], value[:, 0], queue[:, 0] = state, values, self.priorities(values)
 
         for child in range(1, nodes):
             priority, branch = queue.flatten(1).max(1)
             parent, action = branch // count, branch % count
             simulated = rows, parent, action
-            following, reward, ends = simulator.step(states[rows, parent], action[:, None])
+            next_state, reward, ends = simulator.step(states[rows, parent], action[:, None])
             gain = gains[rows, parent] + discounts[rows, parent] * reward
             discount = discounts[rows, parent] * simulator.discount
-            if visited is not None and (keys := simulator.identify(following)) is not None:
+            if visited is not None and (keys := simulator.identify(next_state)) is not None:
                 discount *= self.settings.revisit ** (visited == keys[:, None]).sum(1)
-            branches = gain[:, None] + discount[:, None] * simulator.values(following)
+            branches = gain[:, None] + discount[:, None] * simulator.values(next_state)
 
             queued = priority > -torch.inf  # false once every branch of a row has ended in a leaf
             closed = (ends | ~queued)[:, None]
-            worth[simulated] = gain.masked_fill(~ends, -torch.inf).where(queued, worth[simulated])
+            value[simulated] = gain.masked_fill(~ends, -torch.inf).where(queued, value[simulated])
             queue[simulated] = torch.full_like(gain, -torch.inf)
-            states[:, child], gains[:, child], discounts[:, child] = following, gain, discount
-            worth[:, child] = branches.masked_fill(closed, -torch.inf)
+            states[:, child], gains[:, child], discounts[:, child] = next_state, gain, discount
+            value[:, child] = branches.masked_fill(closed, -torch.inf)
             queue[:, child] = self.priorities(branches).masked_fill(closed, -torch.inf)
             first_actions[:, child] = first_actions[simulated][:, None]
-        return first_actions.flatten(1)[rows, worth.flatten(1).argmax(1)]
+        return first_actions.flatten(1)[rows, value.flatten(1).argmax(1)]
 
 
 def _visited(keys: Tensor, notes: list[Notes]) -> Tensor:
@@ -76,5 +76,5 @@ def _visited(keys: Tensor, notes: list[Notes]) -> Tensor:
 class RandomSearch(BestFirst):
     """A branch draws its priority once, when it is queued, which favours depth."""
 
-    def priorities(self, worth: Tensor) -> Tensor:
-        return torch.rand_like(worth)
+    def priorities(self, value: Tensor) -> Tensor:
+        return torch.rand_like(value)

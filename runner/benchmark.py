@@ -10,12 +10,13 @@ import torch
 from worldsweep.agents.base import Learner
 from worldsweep.envs.base import Environment
 from worldsweep.runner import hardware, randomness
-from worldsweep.runner.config import RunConfig, UserError
 from worldsweep.runner.evaluation import observation_for
 from worldsweep.runner.parts import Part, Parts
 from worldsweep.runner.provenance import peak_memory_mb
 from worldsweep.runner.randomness import Stream
 from worldsweep.runner.training import Training
+from worldsweep.store.config import RunConfig
+from worldsweep.store.errors import UserError
 
 WARM_UP = 14  # calls that are not timed, unless they are slow: every recording has been made by then
 
@@ -38,7 +39,7 @@ def agent(config: RunConfig, seconds: float) -> dict[str, Any]:
     randomness.seed_all(Stream.TRAINING, config.seed)
     parts, found = Parts(config, compute), dict[str, Any]()
     if isinstance(learner := parts.agent, Learner):
-        training = Training(learner, parts.training_env(learner.explorers + learner.scouts, 0), config.steps)
+        training = Training(learner, parts.training_env(learner.environments, 0), config.steps)
         update, step = _training(training, seconds)
         whole = training.updates * update + config.steps * step
         found = {"update_ms": 1000 * update, "steps_per_second": config.steps / whole}

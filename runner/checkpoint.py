@@ -16,18 +16,15 @@ import torch
 from torch import Tensor
 
 from worldsweep.agents.base import Piece
-from worldsweep.runner.config import UserError
-from worldsweep.runner.files import FORMAT, check_format
-from worldsweep.runner.folder import RunFolder
-from worldsweep.runner.lease import Lease
+from worldsweep.store.errors import Damaged, UserError
+from worldsweep.store.folder import RunFolder
+from worldsweep.store.format import FORMAT, check_format
+from worldsweep.store.lease import Lease
+from worldsweep.store.migrations import migrated_state
 
 log = logging.getLogger(__name__)
 
 UNMISTAKABLE = 8  # characters, which do not turn up among the weights by chance
-
-
-class Damaged(UserError):
-    pass
 
 
 class Unstorable(UserError):
@@ -91,7 +88,12 @@ def read_state(path: Path) -> dict[str, Any]:
     _verify(path)
     state = _read(path)
     check_format(state.get("format"), path)
-    return state
+    return migrated_state(state)
+
+
+def position_of(state: dict[str, Any]) -> dict[str, int]:
+    """Its step and its update, with those of the run that it started from."""
+    return {key: earlier + state["training"][key] for key, earlier in state["earlier"].items()}
 
 
 def round_trip(state: Any) -> Any:

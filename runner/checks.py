@@ -12,7 +12,6 @@ from worldsweep.agents.base import Agent, Compute, Learner
 from worldsweep.envs.base import Choices, Unsuited
 from worldsweep.runner import randomness
 from worldsweep.runner.checkpoint import round_trip
-from worldsweep.runner.config import RunConfig, UserError
 from worldsweep.runner.evaluation import observation_for
 from worldsweep.runner.parameters import check_parameters
 from worldsweep.runner.parts import Part, Parts
@@ -20,6 +19,8 @@ from worldsweep.runner.probing import probe
 from worldsweep.runner.randomness import Stream
 from worldsweep.runner.secrecy import redacted, secrets_of
 from worldsweep.runner.training import Training
+from worldsweep.store.config import RunConfig
+from worldsweep.store.errors import UserError
 
 UPDATES, ROWS, DECISIONS = 24, 3, 8
 CPU = torch.device("cpu")
@@ -39,9 +40,7 @@ class Subject:
         self.parts = Parts(config, Compute(CPU, config.fast))
         self.agent, self.training = self.parts.agent, None
         if isinstance(agent := self.agent, Learner):
-            self.training = Training(
-                agent, self.parts.training_env(agent.explorers + agent.scouts, seed), config.steps
-            )
+            self.training = Training(agent, self.parts.training_env(agent.environments, seed), config.steps)
 
     def events(self) -> Iterator[Event]:
         if not (training := self.training):

@@ -19,9 +19,9 @@ from worldsweep.runner.parts import Trial
 
 BATCH = 256  # episodes played at once
 RANDOM_EPISODES = 10
-FILMED = 256  # decisions, at most; also of each random episode
-FILM_SECONDS, FILM_PIXELS = 3.0, 20_000_000  # of drawing, after which a film ends early
-SHORTEST_FILM = 16
+VIDEO_STEPS = 256  # decisions, at most; also of each random episode
+VIDEO_SECONDS, VIDEO_PIXELS = 3.0, 20_000_000  # of drawing, after which a video ends early
+SHORTEST_VIDEO = 16
 PROBES = 8192  # the most observations of a batch on which a model is examined
 
 
@@ -31,7 +31,7 @@ def observation_for(agent: Agent, env: Environment) -> Tensor:
 
 
 @dataclass
-class Film:
+class Video:
     """The beginning of an evaluation's first episode, as the agent saw it and as people would."""
 
     observations: list[Tensor] = field(default_factory=list)
@@ -43,10 +43,10 @@ class Film:
     @property
     def is_full(self) -> bool:
         pixels = len(self.pictures) and len(self.pictures) * math.prod(self.pictures[0].size)
-        costly = self.seconds > FILM_SECONDS or pixels > FILM_PIXELS
-        return len(self.actions) >= (SHORTEST_FILM if costly else FILMED)
+        costly = self.seconds > VIDEO_SECONDS or pixels > VIDEO_PIXELS
+        return len(self.actions) >= (SHORTEST_VIDEO if costly else VIDEO_STEPS)
 
-    def shoot(self, env: Environment, observation: Tensor) -> None:
+    def add_frame(self, env: Environment, observation: Tensor) -> None:
         start = time.monotonic()
         self.observations.append(observation[0].clone())
         self.seconds_per_step = env.seconds_per_step
@@ -58,7 +58,7 @@ class Film:
         return Episode(torch.stack(self.observations), torch.stack(self.actions), self.pictures)
 
 
-class Examination:
+class Metrics:
     """Where the environment knows the truth: how often actions are optimal, and a model is right.
 
     A model is asked about every action in the states that were visited, since a good agent never takes most.
@@ -80,14 +80,14 @@ class Examination:
         if env.defines("simulate") and sum(map(len, self.visited)) < PROBES:
             self.visited.append(observation[active])
 
-    def question(self, agent: Agent, env: Environment) -> None:
+    def test_model(self, agent: Agent, env: Environment) -> None:
         if not self.visited or agent.privileged or not isinstance(env.spec.actions, Choices):
             return
         observations, count = torch.cat(self.visited).unique(dim=0), env.spec.actions.count
         actions = torch.arange(count, device=observations.device).repeat(len(observations))
         self.visited = []
         if truth := env.simulate(observations.repeat_interleave(count, 0), actions):
-            for name, verdicts in agent.foresight(observations, *truth).items():
+            for name, verdicts in agent.transition_metrics(observations, *truth).items():
                 self.note(f"model/{name}", verdicts)
 
     def shares(self) -> dict[str, float]:
@@ -99,14 +99,14 @@ def play(
     stream: tuple[int, int],
     episodes: int,
     pause: Callable[[float], None],
-    film: Film | None = None,
+    video: Video | None = None,
 ) -> tuple[list[dict[str, Any]], dict[str, float]]:
-    """The first `episodes` of `stream`, and the examination's shares.
+    """The first `episodes` of `stream`, and the metrics's shares.
 
     `pause` hears the share done, and may raise to stop.
     """
     with _in_its_dynamics(trial, stream):
-        return _play(trial, stream, episodes, pause, film)
+        return _play(trial, stream, episodes, pause, video)
 
 
 @contextmanager
@@ -122,9 +122,9 @@ def _in_its_dynamics(trial: Trial, stream: tuple[int, int]) -> Iterator[None]:
 
 
 def _play(
-    trial: Trial, stream: tuple[int, int], episodes: int, pause: Callable[[float], None], film: Film | None
+    trial: Trial, stream: tuple[int, int], episodes: int, pause: Callable[[float], None], video: Video | None
 ) -> tuple[list[dict[str, Any]], dict[str, float]]:
-    agent, results, examination = trial.agent, [], Examination()
+    agent, results, metrics = trial.agent, [], Metrics()
     device = agent.context.compute.device
     for first in range(0, episodes, BATCH):
         rows = min(BATCH, episodes - first)
@@ -135,23 +135,23 @@ def _play(
         returns = torch.zeros(rows, dtype=torch.float64, device=env.device)
         active = torch.ones(rows, dtype=torch.bool, device=env.device)
         observation = observation_for(agent, env)
-        if film and not first:
-            film.shoot(env, observation)
+        if video and not first:
+            video.add_frame(env, observation)
         while active.any():
             pause((first + rows * int(env.age.max()) / env.spec.horizon) / episodes)
             action = policy(observation, active.to(device))
-            examination.watch(env, observation, action, active)
+            metrics.watch(env, observation, action, active)
             outcome = env.checked_step(action, agent.action_repeat, active)
             observation = observation_for(agent, env)
-            if film and not first and active[0] and not film.is_full:
-                film.actions.append(action[0].clone())
-                film.shoot(env, observation)
+            if video and not first and active[0] and not video.is_full:
+                video.actions.append(action[0].clone())
+                video.add_frame(env, observation)
             returns += outcome.reward
             active = active & ~(outcome.terminated | outcome.truncated)
         if not trial.control:
-            examination.question(agent, env)
+            metrics.test_model(agent, env)
         if (cut := env.cut_short()) is not None:
-            examination.note("cut_short", cut)
+            metrics.note("cut_short", cut)
         succeeded = env.succeeded()
         successes = [None] * rows if succeeded is None else succeeded.int().tolist()
         columns = zip(returns.tolist(), successes, env.age.tolist(), strict=True)
@@ -160,9 +160,9 @@ def _play(
             for number, (total, success, length) in enumerate(columns, first)
         ]
     if not trial.control:
-        for name, values in agent.examine(partial(_random_episodes, agent, trial, stream)).items():
-            examination.note(f"model/{name}", values)
-    return results, examination.shares()
+        for name, values in agent.model_metrics(partial(_random_episodes, agent, trial, stream)).items():
+            metrics.note(f"model/{name}", values)
+    return results, metrics.shares()
 
 
 def _random_episodes(agent: Agent, trial: Trial, stream: tuple[int, int]) -> tuple[Tensor, Tensor]:
@@ -175,5 +175,5 @@ def _random_episodes(agent: Agent, trial: Trial, stream: tuple[int, int]) -> tup
         actions.append(env.spec.actions.sample(env.rows, device))
         outcome = env.checked_step(actions[-1], agent.action_repeat)
         observations.append(observation_for(agent, env))
-        if (outcome.terminated | outcome.truncated).any() or len(actions) == FILMED:
+        if (outcome.terminated | outcome.truncated).any() or len(actions) == VIDEO_STEPS:
             return torch.stack(observations), torch.stack(actions)

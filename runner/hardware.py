@@ -3,8 +3,9 @@
 import torch
 
 from worldsweep.agents.base import Compute
-from worldsweep.runner.config import RunConfig, UserError
-from worldsweep.runner.parts import Part, with_shortcuts
+from worldsweep.runner.parts import Part
+from worldsweep.store.config import RunConfig
+from worldsweep.store.errors import UserError
 
 
 def gpus_for(config: RunConfig) -> int:
@@ -51,8 +52,7 @@ def here(config: RunConfig) -> Compute:
 
 def apply(config: RunConfig, compute: Compute) -> None:
     """Set this process up for `compute`."""
-    own_threads = with_shortcuts(compute, Part.load("agent", config.agent)).fast_cpu
-    torch.set_num_threads(1 if own_threads else compute.threads)
+    torch.set_num_threads(Part.load("agent", config.agent).acceleration(compute).torch_threads)
     # Adam's moments for dead units decay into denormals, which a CPU handles very slowly.
     torch.set_flush_denormal(compute.fast)
     if compute.device.type == "cuda":

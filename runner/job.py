@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from worldsweep.runner.config import RunConfig
-from worldsweep.runner.fingerprint import Fingerprint
-from worldsweep.runner.folder import RunFolder
+from worldsweep.store.config import RunConfig
+from worldsweep.store.fingerprint import Fingerprint
+from worldsweep.store.folder import RunFolder
 
 GRACE = 30.0  # seconds that a run has to save in once it is told to stop, unless its lease is shorter
 BUSY = 75  # a worker's exit code when another process has its run

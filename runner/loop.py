@@ -6,20 +6,25 @@ import statistics
 import time
 from collections.abc import Callable
 from io import BytesIO
+from typing import Any
+
+import torch
 
 from worldsweep.agents.base import Compute, Learner
-from worldsweep.envs.base import Diverged
+from worldsweep.envs.base import Diverged, Environment
 from worldsweep.runner import randomness
-from worldsweep.runner.checkpoint import Checkpoint, read_state, round_trip
-from worldsweep.runner.config import RunConfig
-from worldsweep.runner.evaluation import Film, play
-from worldsweep.runner.folder import RunFolder
-from worldsweep.runner.lease import Lease
+from worldsweep.runner.checkpoint import Checkpoint, position_of, read_state, round_trip
+from worldsweep.runner.evaluation import Video, play
 from worldsweep.runner.parts import Parts
+from worldsweep.runner.pretraining import load_source
 from worldsweep.runner.randomness import Stream
-from worldsweep.runner.records import Records
 from worldsweep.runner.secrecy import secrets_of
 from worldsweep.runner.training import Training
+from worldsweep.store.config import RunConfig
+from worldsweep.store.folder import RunFolder
+from worldsweep.store.lease import Lease
+from worldsweep.store.migrations import migrated_pieces
+from worldsweep.store.records import Records
 
 log = logging.getLogger(__name__)
 
@@ -38,36 +43,48 @@ class Run:
         randomness.seed_all(Stream.TRAINING, config.seed)
         self.parts = Parts(config, compute)
         agent, self.trained = self.parts.agent, RunFolder(lease.folder).trained
+        self.checkpoint = Checkpoint(lease, secrets_of(config))
+        saved, pieces = self.checkpoint.load() or (None, ())
         self.training: Training | None = None
-        self.fixed_position = {"step": 0, "update": 0}
+        self.earlier = {"step": 0, "update": 0}  # of the run that it evaluates, or starts from
+        self.first_random = torch.get_rng_state()  # from which fixed data can be made again
         if isinstance(agent, Learner) and self.trained:
-            trained = read_state(self.trained.checkpoint)["training"]
-            agent.load_state_dict(trained["agent"])
-            self.fixed_position = {key: trained[key] for key in self.fixed_position}
+            trained = read_state(self.trained.checkpoint)
+            agent.load_state_dict(trained["training"]["agent"])
+            self.earlier = position_of(trained)
         elif isinstance(agent, Learner):
-            env = self.parts.training_env(agent.explorers + agent.scouts, config.seed)
+            env = self.parts.training_env(agent.environments, config.seed)
+            if config.init and not saved:
+                self._start_from(load_source(agent, config), agent, env)
             self.training = Training(agent, env, config.steps)
         self.validation_due = False
         self.score: float | None = None
         self.saved_at = self.origin = time.monotonic()
 
-        self.checkpoint = Checkpoint(lease, secrets_of(config))
-        saved, pieces = self.checkpoint.load() or (None, ())
         self.records = Records(lease, saved and saved["records"])
         self.saved_rows = self.records.rows
         if saved and self.training:
-            for piece in pieces:
+            for piece in migrated_pieces(pieces, saved["format"], config.model_dump()):
                 self.training.agent.load_piece(piece)
             self.training.load_state_dict(saved["training"])
             randomness.set_state(saved["random"], self.device)
-            self.validation_due = saved["validation_due"]
+            self.validation_due, self.earlier = saved["validation_due"], saved["earlier"]
+            self.first_random = saved["first_random"]
             self.origin -= saved["seconds"]
             log.info("Resumed at step %(step)d, update %(update)d", self.position)
 
+    def _start_from(self, source: dict[str, Any], agent: Learner, env: Environment) -> None:
+        self.earlier = position_of(source)
+        if not agent.fixed_data:  # it goes on to episodes that it has not seen
+            env.episodes_started = source["training"]["env"].get("episodes_started", 0)
+            randomness.seed_all(Stream.TRAINING, self.config.seed, self.earlier["step"])
+        elif source["seed"] == self.config.seed and source["first_random"] is not None:
+            self.first_random = source["first_random"]
+            torch.set_rng_state(self.first_random)
+
     @property
     def position(self) -> dict[str, int]:
-        training = self.training
-        return {"step": training.step, "update": training.update} if training else self.fixed_position
+        return {key: earlier + getattr(self.training, key, 0) for key, earlier in self.earlier.items()}
 
     @property
     def seconds(self) -> float:
@@ -87,9 +104,9 @@ class Run:
         # From here on nothing is saved: a run stopped now plays these episodes again from the start.
         if not self.trained:
             self._evaluate(Stream.VALIDATION, lambda _: pause(before_test))
-        film = Film()
-        self._evaluate(Stream.TEST, lambda share: pause(before_test + share * (1 - before_test)), film)
-        self._draw(film)
+        video = Video()
+        self._evaluate(Stream.TEST, lambda share: pause(before_test + share * (1 - before_test)), video)
+        self._render(video)
         self.records.flush()
 
     def _train(self, training: Training, pause: Callable[[float], None]) -> None:
@@ -119,7 +136,7 @@ class Run:
             raise
         self._save(training)
 
-    def _evaluate(self, split: Stream, pause: Callable[[float], None], film: Film | None = None) -> None:
+    def _evaluate(self, split: Stream, pause: Callable[[float], None], video: Video | None = None) -> None:
         settings, name = self.config.eval, split.name.lower()
         count = settings.episodes if split is Stream.TEST else settings.validation_episodes
         trials = [trial for trial in self.parts.trials if trial.main or split is Stream.TEST]
@@ -130,7 +147,9 @@ class Run:
                 pause((done + share) / len(trials))
 
             with randomness.set_aside(self.device, split, settings.seed, self.config.seed):
-                episodes, shares = play(trial, (split, settings.seed), count, heard, None if number else film)
+                episodes, shares = play(
+                    trial, (split, settings.seed), count, heard, None if number else video
+                )
             scores = {
                 column: statistics.mean(episode[column] for episode in episodes)
                 for column in ("return", "success")
@@ -160,6 +179,8 @@ class Run:
             "training": training.state_dict(),
             "random": randomness.get_state(self.device),
             "records": self.records.flush(),
+            "earlier": self.earlier,
+            "first_random": self.first_random,
             "validation_due": self.validation_due,
             "seconds": self.seconds,
         }
@@ -168,14 +189,14 @@ class Run:
         )
         self.saved_at, self.saved_rows = time.monotonic(), self.records.rows
 
-    def _draw(self, film: Film) -> None:
+    def _render(self, video: Video) -> None:
         agent = self.parts.agent
-        if film.pictures:
-            (first, *rest), milliseconds = film.pictures, 1000 * film.seconds_per_step * agent.action_repeat
+        if video.pictures:
+            (first, *rest), milliseconds = video.pictures, 1000 * video.seconds_per_step * agent.action_repeat
             first.save(
                 buffer := BytesIO(), "gif", save_all=True, append_images=rest, duration=milliseconds, loop=0
             )
             self.lease.write(self.lease.folder / "episode.gif", buffer.getbuffer())
-        for name, picture in agent.pictures(film.episode()).items():
+        for name, picture in agent.pictures(video.episode()).items():
             picture.save(buffer := BytesIO(), "png")
             self.lease.write(self.lease.folder / f"{name}.png", buffer.getbuffer())

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from worldsweep.agents.base import Learner
-from worldsweep.agents.optimisers import Optimiser
-from worldsweep.runner.config import UserError
+from worldsweep.agents.common.optimiser import Optimiser
+from worldsweep.store.errors import UserError
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ def _untrained(agent: Learner) -> tuple[dict[str, Tensor], list[object]]:
             parameters[name] = value
         elif isinstance(value, Optimiser):
             optimisers.append(value)
-            held.update(map(id, value.parameters))
+            held.update(map(id, value.algorithm.parameters))
         elif isinstance(value, torch.optim.Optimizer):
             optimisers.append(value)
             held.update(id(each) for group in value.param_groups for each in group["params"])

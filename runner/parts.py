@@ -1,6 +1,5 @@
 """From a config to the agent, environment, augmentation and planner that it names."""
 
-import logging
 import pkgutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -14,15 +13,14 @@ from worldsweep.agents.base import Agent, Compute, Context, Learner, who_can
 from worldsweep.augment.base import Augmentation
 from worldsweep.envs.base import Environment, Unsuited
 from worldsweep.planners.base import Planner
-from worldsweep.runner import stock
-from worldsweep.runner.config import PARTS, RunConfig, UserError, parse, unknown
+from worldsweep.runner.acceleration import Acceleration
 from worldsweep.runner.parameters import check_parameters
 from worldsweep.runner.randomness import Stream
 from worldsweep.runner.secrecy import revealed
+from worldsweep.store.conditions import merged
+from worldsweep.store.config import PARTS, RunConfig
+from worldsweep.store.errors import UserError, parse, unknown
 from worldsweep.store.secrets import REFERENCE
-from worldsweep.store.settings import merged
-
-log = logging.getLogger(__name__)
 
 BASES: dict[str, Any] = {"agent": Agent, "env": Environment, "augment": Augmentation, "planner": Planner}
 
@@ -39,6 +37,7 @@ class Part:
     def load(cls, group: str, values: Mapping[str, Any], prefix: str = "") -> "Part":
         settings = dict(values)
         label, target = f"{group}={settings.pop('name', '?')}", settings.pop("_target_", None)
+        settings.pop("_family_", None)  # which only chooses defaults
         try:
             found: Any = pkgutil.resolve_name(str(target))
         except Exception as error:  # a user's module can raise anything
@@ -56,6 +55,10 @@ class Part:
 
     def build(self, *arguments: Any) -> Any:
         return self.cls(self.settings, *arguments)
+
+    def acceleration(self, compute: Compute) -> Acceleration:
+        """Of an agent."""
+        return Acceleration(self.cls, self.settings, compute, self.label)
 
 
 @dataclass(frozen=True)
@@ -76,15 +79,7 @@ class Parts:
     def __init__(self, config: RunConfig, compute: Compute) -> None:
         self.parts = {group: Part.load(group, getattr(config, group)) for group in PARTS}
         agent, env, augment, planner = self.parts.values()
-        self.device, compute = compute.device, with_shortcuts(compute, agent)
-        if compute.fast and agent.cls.splits_batches and not compute.shortcuts:
-            log.warning(
-                "%s is slower than our own agents, because %s. It runs every layer as it is written, "
-                "without the shortcuts that stand in for released code.",
-                agent.label,
-                stock.departure(agent.cls),
-            )
-
+        self.device, self.acceleration = compute.device, agent.acceleration(compute)
         with _refusing(env):
             probe = env.build(1, (Stream.TRAINING, 0), self.device)
         self.modules = probe.modules()
@@ -98,10 +93,19 @@ class Parts:
             training_planner = planner.build(probe.spec.actions)
             truth = probe if agent.cls.privileged or agent.cls.knows_dynamics else None
             self.agent: Agent = agent.build(
-                Context(probe.spec, training_planner, augmentation, compute, config.steps, truth)
+                Context(
+                    probe.spec,
+                    training_planner,
+                    augmentation,
+                    self.acceleration.compute,
+                    config.steps,
+                    truth,
+                    bool(config.init),
+                )
             )
         if isinstance(self.agent, Learner):
             check_parameters(self.agent, agent.label)
+        self.acceleration.apply(self.agent)
         self.trials = list(self._trials(config))
 
     def _trials(self, config: RunConfig) -> Iterator[Trial]:
@@ -125,10 +129,10 @@ class Parts:
                 if agent.context.truth and not isinstance(agent, Learner):
                     player = self.parts["agent"].build(replace(agent.context, spec=truth.spec, truth=truth))
             main = task.main or scoring.tasks is not None
-            way = planner if named else agent.usual_way(task, planner)
+            way = planner if named else agent.planner_for(task, planner)
             yield Trial(name, player, env, way, main, control=False)
             if task.main and scoring.controls:
-                for suffix, other in agent.other_ways(task, planner).items():
+                for suffix, other in agent.control_policies(task, planner).items():
                     yield Trial(f"{name}/{suffix}", player, env, other, main=False, control=True)
 
     def training_env(self, rows: int, seed: int) -> Environment:
@@ -153,10 +157,6 @@ class Parts:
         return config.model_copy(update=update)
 
 
-def with_shortcuts(compute: Compute, agent: Part) -> Compute:
-    return replace(compute, shortcuts=compute.fast and not stock.departure(agent.cls))
-
-
 def _filled(value: Any, default: Any) -> Any:
     return merged(default, value) if isinstance(value, dict) and isinstance(default, dict) else value
 
@@ -167,7 +167,9 @@ def _defaults(settings: BaseModel) -> dict[str, Any]:
         if isinstance(value := getattr(settings, name), BaseModel):
             found[name] = _defaults(value)
         elif not field.is_required():
-            found[name] = to_jsonable_python(field.get_default(call_default_factory=True), fallback=repr)
+            found[field.alias or name] = to_jsonable_python(
+                field.get_default(call_default_factory=True), fallback=repr
+            )
     return found
 
 

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from worldsweep.envs.base import Environment, Unsuited
 from worldsweep.runner.checkpoint import round_trip
-from worldsweep.runner.config import UserError, where_raised
 from worldsweep.runner.parts import Part
+from worldsweep.store.errors import UserError, where_raised
 
 ROWS, STEPS = 2, 16
 CPU = torch.device("cpu")

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from worldsweep.runner.config import UserError
+from worldsweep.store.errors import UserError
 from worldsweep.store.secrets import NUMBER_REFERENCE, REFERENCE, map_leaves
 
 SHORTEST = 4  # characters. A shorter secret would be found all over any text

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from types import FunctionType
 
-from worldsweep.runner.fingerprint import fingerprint, is_own
+from worldsweep.store.fingerprint import fingerprint, is_own
 
 FILE = Path(__file__).with_name("stock.json")
 AGENTS = ("worldsweep.agents.planet.agent", "worldsweep.agents.sets.agent")
@@ -32,7 +32,7 @@ def departure(agent: type) -> str | None:
     for name, digest in hashes(agent.__module__).items():
         if released.get(name) != digest:
             return f"{name} has been edited"
-        if name in sys.modules and ".fast" not in name and (patched := _patched(name)):
+        if name in sys.modules and (patched := _patched(name)):
             return f"{name}.{patched} has been replaced"
     return None
 

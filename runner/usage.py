@@ -9,9 +9,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from worldsweep.runner import sources, stock
-from worldsweep.runner.config import PARTS, RunConfig
-from worldsweep.runner.fingerprint import Fingerprint, file_digest, fingerprint
+from worldsweep.runner import stock
+from worldsweep.store import sources
+from worldsweep.store.config import PARTS, RunConfig
+from worldsweep.store.errors import near
+from worldsweep.store.fingerprint import Fingerprint, file_digest, fingerprint
 from worldsweep.store.secrets import is_secret, map_leaves
 
 MOST_FILES = 1000
@@ -29,7 +31,7 @@ class Usage:
         system = [
             each for each in (*SYSTEM, sys.prefix, sys.base_prefix) if not Path.cwd().is_relative_to(each)
         ]
-        self.elsewhere = [Path(each) for each in (*system, pins, study)]
+        self.elsewhere = [Path(each) for each in (*system, pins, study, config.source or study)]
         self.read: set[str] = set()
         self.written: set[str] = set()
         self.files: dict[str, tuple[str, str] | None] = {}
@@ -65,7 +67,7 @@ class Usage:
         inputs = [entry for name, entry in sorted(self.files.items()) if entry and name not in self.written]
         # A later sweep would not find these by their names.
         strays = [
-            (_near(path), file_digest(path))
+            (near(path), file_digest(path))
             for path, name in [*sources.loaded.items()]
             if path not in self.sources and not self._is_found_as(path, name)
         ]
@@ -79,7 +81,7 @@ class Usage:
 
     def _input(self, path: Path) -> tuple[str, str] | None:
         """A file that is newer than the run is something that the run has made."""
-        name = _near(path)
+        name = near(path)
         if any(map(path.is_relative_to, self.elsewhere)) or any(map(NOT_INPUT.fullmatch, Path(name).parts)):
             return None
         if is_secret(path.stem, name):  # a file of credentials
@@ -89,7 +91,3 @@ class Usage:
             if path.is_file() and path.stat().st_mtime < self.began and not is_module:
                 return name, file_digest(path)
         return None
-
-
-def _near(path: Path) -> str:
-    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)

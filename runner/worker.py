@@ -14,15 +14,15 @@ import torch
 from worldsweep.agents.base import Unsuited
 from worldsweep.envs.base import Diverged
 from worldsweep.runner import hardware
-from worldsweep.runner.config import UserError
-from worldsweep.runner.folder import Status
 from worldsweep.runner.job import BUSY, GRACE, Job
-from worldsweep.runner.lease import JOB_VARIABLE, Lease, Superseded, leased
 from worldsweep.runner.loop import Interrupted, Run
 from worldsweep.runner.provenance import describe_attempt, peak_memory_mb
 from worldsweep.runner.secrecy import redacted, secrets_of, send_output_to
 from worldsweep.runner.usage import Usage
-from worldsweep.store.settings import condition_of, differing
+from worldsweep.store.errors import UserError, near
+from worldsweep.store.fingerprint import Fingerprint, file_digest
+from worldsweep.store.folder import Status, StoredRun, source_of
+from worldsweep.store.lease import JOB_VARIABLE, Lease, Superseded, leased
 
 log = logging.getLogger(__name__)
 
@@ -93,7 +93,7 @@ class Attempt:
             return
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self.ask_to_stop)
-        path, ballast = self.job.folder.log, self.lease.desk / "ballast"
+        path, ballast = self.job.folder.log, self.lease.staging_dir / "ballast"
         with self.lease.start_file(path, path.read_bytes() if path.exists() else b"") as file:
             finish_log = send_output_to(file, self.secrets)
         logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s", force=True)
@@ -121,9 +121,8 @@ class Attempt:
         job, config, folder = self.job, self.job.config, self.job.folder
         if folder.has_checkpoint():
             # The sweep checked this too, but another may have used the folder while this run waited.
-            if differing(condition_of(folder.read_config()), condition_of(config.model_dump())) or (
-                config.code != "accept" and job.code.changes_since(*self.status.code)
-            ):
+            status = Status() if config.code == "accept" else self.status
+            if StoredRun(folder, folder.read_config(), status).changes(config, job.code):
                 raise UserError("another sweep began this run meanwhile, with other code or settings")
         else:
             # Once rows count as final, starting again makes another run.
@@ -144,6 +143,11 @@ class Attempt:
         if not status.code or job.code.changes_since(status.code[-1]):
             status.code.append(job.code)
         self.code = status.code[-1].joined(job.code)
+        if (
+            config.init and not folder.has_checkpoint() and not folder.trained
+        ):  # which code=redo could replace
+            weights = source_of(config).checkpoint
+            self.code = self.code.joined(Fingerprint.of({}, {}, {near(weights): file_digest(weights)}))
         processor = (
             torch.backends.cpu.get_cpu_capability() if gpu is None else torch.cuda.get_device_name(gpu)
         )
@@ -169,7 +173,7 @@ class Attempt:
         if self.run:
             self.status.code[-1] = self.usage.found().joined(self.code)
             self.status.step, self.status.update = self.run.position.values()
-            self.status.seconds = self.run.seconds
+            self.status.seconds, self.status.earlier_steps = self.run.seconds, self.run.earlier["step"]
             self.status.score = self.status.score if self.run.score is None else self.run.score
             self.status.saved_rows = self.run.records.rows if self.status.finished else self.run.saved_rows
             self.status.provenance[-1]["peak_memory_mb"] = peak_memory_mb()

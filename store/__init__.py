@@ -1,1 +1,1 @@
-"""The stored form of a run's settings, for those who write it and those who read it."""
+"""The run format, for those who write it and those who read it. It needs no torch, Hydra or pandas."""

@@ -1,1 +1,1 @@
-"""Many runs: the command line, condition identity and the launcher."""
+"""Many runs: composing, planning, launching and following them."""

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from worldsweep.runner.checks import CheckFailed, check
-from worldsweep.sweep import app
-from worldsweep.sweep.requests import Requests
+from worldsweep.sweep.config.composing import as_meant, composer
+from worldsweep.sweep.config.requests import Requests
 
 __all__ = ["CheckFailed", "check_agent"]
 
@@ -18,6 +18,6 @@ def check_agent(
     Raises CheckFailed at a fault. The environment, augmentation and planner are checked along with the agent.
     """
     requests = Requests()
-    with app.composer(config_dir) as compose:
-        requests.compose([app.as_meant(each, False) for each in ("recipe=smoke", *settings)], compose)
+    with composer(config_dir) as compose:
+        requests.compose([as_meant(each, False) for each in ("recipe=smoke", *settings)], compose)
     check(requests.all[0].config, passed)

@@ -1,4 +1,3 @@
-import gc
 import os
 
 import pytest
@@ -15,10 +14,6 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PYTHONPATH", os.path.dirname(__file__))  # noqa: PTH120
     torch.manual_seed(0)
-
-
-def pytest_collection_finish():
-    gc.freeze()  # statsmodels collects garbage in every correction, which is slow with torch imported
 
 
 def pytest_runtest_setup(item):

@@ -8,23 +8,17 @@ import signal
 import subprocess
 import sys
 import time
-from functools import partial
 from pathlib import Path
 
-import hydra
 import pytest
 import torch
-from hydra._internal.hydra import Hydra
-from hydra._internal.utils import create_config_search_path
-from hydra.core.config_search_path import SearchPathQuery
-from hydra.core.global_hydra import GlobalHydra
 
-from hydra_plugins.worldsweep_launcher import register
 from worldsweep.agents.base import Compute
-from worldsweep.runner.lease import Lease
 from worldsweep.runner.loop import Run
 from worldsweep.runner.parts import Parts
-from worldsweep.sweep.requests import Requests
+from worldsweep.store.lease import Lease
+from worldsweep.sweep.config.composing import composer
+from worldsweep.sweep.config.requests import Requests
 
 TESTS = Path(__file__).parent
 EXAMPLES = TESTS.parent / "examples"
@@ -35,17 +29,10 @@ CPU = torch.device("cpu")
 
 def requests(*commands, search=TESTS / "conf"):
     """The request that each command, a string of overrides, makes."""
-    register()
-    hydra.version.setbase("1.3")
     found = Requests()
-    path = create_config_search_path("pkg://worldsweep.conf")
-    path.prepend("tests", f"file://{search}", SearchPathQuery(provider="schema"))
-    Hydra.create_main_hydra2("worldsweep", path)
-    try:
+    with composer(search) as compose:
         for command in commands:
-            found.compose(command.split(), partial(hydra.compose, "config", return_hydra_config=True))
-    finally:
-        GlobalHydra.instance().clear()
+            found.compose(command.split(), compose)
     return found.all
 
 

@@ -1,1 +1,1 @@
-"""What `fast=true` adds: recorded functions, and kernels that each replace one operation."""
+"""The fast path. It wraps our agents from outside, and no model or loss knows of it."""

@@ -155,6 +155,7 @@ class _Attention(torch.autograd.Function):
         return out
 
     @staticmethod
+    @torch.autograd.function.once_differentiable
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         inputs = context.saved_tensors
         outputs = [torch.empty_like(each) for each in inputs[:3]]

@@ -106,6 +106,7 @@ class _Convolution(torch.autograd.Function):
         return start
 
     @staticmethod
+    @torch.autograd.function.once_differentiable
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, ...]:
         (grid, weight), gradient = context.saved_tensors, gradient.contiguous()
         of_grid, of_weight, sizes = (

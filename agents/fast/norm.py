@@ -78,6 +78,7 @@ class _Norm(torch.autograd.Function):
         return out
 
     @staticmethod
+    @torch.autograd.function.once_differentiable
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         inputs = context.saved_tensors
         out, sums = torch.empty_like(inputs[0]), torch.zeros(2, len(inputs[1]))

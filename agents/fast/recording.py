@@ -14,8 +14,8 @@ from torch import Tensor
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
 
 from worldsweep.agents.fast.guards import VALUES, Guard, Trace, Unrecordable
-from worldsweep.agents.fast.lanes import recording
 from worldsweep.agents.fast.tape import Inspector, Recorder
+from worldsweep.agents.fast.threads import recording
 
 log = logging.getLogger(__name__)
 
@@ -66,16 +66,18 @@ class Recorded(Generic[Arguments, Result]):
         self,
         function: Callable[Arguments, Result],
         device: torch.device,
-        lanes: int = 1,
+        threads: int = 1,
         guarded: bool = True,
+        watched: Callable[[], object] = bool,
     ) -> None:
-        """`lanes` is how many of the function's pieces a CPU plays side by side.
+        """`threads` is how many of the function's microbatches a CPU plays side by side.
 
         Only a function that is known to depend on nothing but tensors can do without being `guarded`.
+        Its recordings are dropped when `watched` gives another object, such as a tensor that is replaced.
         """
-        self.guarded = guarded
+        self.guarded, self.watched, self.seen = guarded, watched, watched()
         self.__wrapped__, self.kind = function, "cpu" if device.type == "cpu" else "cuda"
-        self.run = partial(_tape, lanes=lanes) if device.type == "cpu" else _capture
+        self.run = partial(_tape, threads=threads) if device.type == "cpu" else _capture
         self.rehearsals = int(device.type != "cpu")  # a capture cannot go on as an ordinary call
         self.signatures: dict[object, Signature] = {}
         self.said = False
@@ -83,6 +85,8 @@ class Recorded(Generic[Arguments, Result]):
     def __call__(self, *arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
         if recording.get():
             return self.__wrapped__(*arguments, **keywords)
+        if self.watched() is not self.seen:
+            self.seen, self.signatures = self.watched(), {}
         leaves, layout = tree_flatten((arguments, keywords))
         known = self._signature(leaves, layout)
         if known.guard and (change := known.guard.change()):
@@ -188,12 +192,12 @@ def _obstacle_in(result: Any) -> str | None:
     return None
 
 
-def _tape(call: Callable[[], Any], trace: Trace, keep: bool, lanes: int) -> Call:
+def _tape(call: Callable[[], Any], trace: Trace, keep: bool, threads: int) -> Call:
     # Also when it is not kept, because torch takes some other paths while it is watched. So every call rounds
     # alike, and a resumed run has the numbers of one that never stopped.
     with Recorder(trace, keep) as recorder:
         result = call()
-    return Call(result, recorder.obstacle, partial(recorder.tape, result, lanes) if keep else None)
+    return Call(result, recorder.obstacle, partial(recorder.tape, result, threads) if keep else None)
 
 
 def _capture(call: Callable[[], Any], trace: Trace, keep: bool) -> Call:

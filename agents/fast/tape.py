@@ -16,11 +16,11 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
-from worldsweep.agents.fast import lanes
 from worldsweep.agents.fast.activations import silu
 from worldsweep.agents.fast.guards import Trace
 from worldsweep.agents.fast.kernels import BINDERS
 from worldsweep.agents.fast.product import biased_product, product
+from worldsweep.agents.fast.threads import microbatch_number, side_by_side
 
 aten = torch.ops.aten
 # What a tape does in place of these, unless it gives None. The first argument makes tensors contiguous.
@@ -71,7 +71,7 @@ class Step(NamedTuple):
     operation: Any
     arguments: Any
     made: list[Place | None]  # for each output
-    piece: int | None
+    microbatch: int | None
 
 
 class Inspector(TorchDispatchMode):
@@ -139,13 +139,13 @@ class Recorder(Inspector):
                     block.changed = True
                     if block.storage is not None and block.storage.nbytes():
                         self.copies.clear()
-            self.steps.append(Step(operation, (args, kwargs), made, lanes.piece_number.get()))
+            self.steps.append(Step(operation, (args, kwargs), made, microbatch_number.get()))
 
     def _contiguous(self, tensor: Tensor) -> Tensor:
         """A weight that a recurrence uses again and again is copied once."""
         if not self.keeps or tensor.is_contiguous() or tensor.untyped_storage() in self.blocks:
             return tensor.contiguous()
-        key = tensor.data_ptr(), tensor.shape, tensor.stride(), lanes.piece_number.get()
+        key = tensor.data_ptr(), tensor.shape, tensor.stride(), microbatch_number.get()
         if key not in self.copies:
             self.copies[key] = tensor.contiguous()
         return self.copies[key]
@@ -164,31 +164,33 @@ class Recorder(Inspector):
         leaves, layout = tree_flatten(result)
         leaves = self._placed(leaves)
         stages: list[list[Callable[[], None]]] = []
-        free: defaultdict[tuple[int, int], list[Any]] = defaultdict(list)  # by lane and size
-        ending: defaultdict[int, list[tuple[Block, int, int]]] = defaultdict(list)  # with its stage and lane
-        for alone, steps in groupby(enumerate(self.steps), lambda step: step[1].piece is None):
+        free: defaultdict[tuple[int, int], list[Any]] = defaultdict(list)  # by thread and size
+        ending: defaultdict[int, list[tuple[Block, int, int]]] = defaultdict(
+            list
+        )  # with its stage and thread
+        for alone, steps in groupby(enumerate(self.steps), lambda step: step[1].microbatch is None):
             stage: defaultdict[int, list[Callable[[], Any]]] = defaultdict(list)
-            for number, (operation, arguments, made, piece) in steps:
-                lane = (piece or 0) % threads
+            for number, (operation, arguments, made, microbatch) in steps:
+                thread = (microbatch or 0) % threads
                 if _is_constant(operation, arguments, made):
                     for block in _blocks(made):
                         block.storage, block.constant = torch.UntypedStorage(block.size), True
                     _bound(operation, arguments, made)()
                     continue
                 for block in _blocks(made):
-                    spare = free[lane, block.size]  # the latest to be freed is likeliest to be in the cache
+                    spare = free[thread, block.size]  # the latest to be freed is likeliest to be in the cache
                     block.storage = spare.pop() if spare else torch.UntypedStorage(block.size)
-                    ending[block.last].append((block, len(stages), lane))
+                    ending[block.last].append((block, len(stages), thread))
                 if operation.overloadpacket not in UNFILLED:
-                    stage[lane].append(_bound(operation, arguments, made))
-                for block, its_stage, its_lane in ending.pop(number, []):
-                    if alone or its_stage == len(stages):  # or else another lane may still be reading it
-                        free[its_lane, block.size].append(block.storage)
+                    stage[thread].append(_bound(operation, arguments, made))
+                for block, its_stage, its_thread in ending.pop(number, []):
+                    if alone or its_stage == len(stages):  # or else another thread may still be reading it
+                        free[its_thread, block.size].append(block.storage)
             stages.append([partial(_play, calls) for calls in stage.values() or [[]]])
 
         def play() -> None:
             for stage in stages:
-                lanes.side_by_side(stage)
+                side_by_side(stage)
 
         return play, tree_unflatten(_mapped(Place, Place.tensor, leaves), layout)
 

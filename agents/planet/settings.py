@@ -4,6 +4,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
+from worldsweep.agents.common.hooks import AddedLoss, Swappable
+from worldsweep.envs.base import EnvSpec
+
 Width = Annotated[int, Field(ge=1, le=8192)]
 Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -89,6 +92,7 @@ class PlanetSettings(BaseModel, frozen=True):
     sample_beliefs: bool
     start_at_rest: bool
     seed_steps: int | None = Field(default=None, ge=1)
+    capacity: int = Field(default=10**12, ge=1)
     ends: bool = False
     balance: float = Field(default=0, ge=0, le=1)
     epsilon_greedy: float = Field(default=0.2, ge=0, le=1)
@@ -96,3 +100,19 @@ class PlanetSettings(BaseModel, frozen=True):
     rssm: RssmSettings
     loss: LossSettings
     value: ValueSettings = ValueSettings()
+    world_model: Swappable = Swappable()
+    encoder: Swappable = Swappable()
+    decoder: Swappable = Swappable()
+    losses: dict[str, AddedLoss] = {}
+
+    @property
+    def early_updates(self) -> int:
+        """Those that are made before the last step."""
+        return round(self.updates * (1 - self.final_share))
+
+    @property
+    def own_model(self) -> str | None:
+        return self.world_model.target
+
+    def learns_ends(self, spec: EnvSpec) -> bool:
+        return self.ends and spec.terminates

@@ -7,17 +7,17 @@ import torch
 from torch import Tensor, nn
 
 UNKNOWN = -100  # which cross_entropy ignores
-EVIDENCE = 100_000  # cells watched before it is settled which channels are noise
+EVIDENCE = 100_000  # cells seen before it is settled which channels are noise
 
 
 class Transitions(NamedTuple):
-    """`before` and `after` are codes, [rows, width, height]. The others are [rows]."""
+    """`obs` and `next_obs` are codes, [rows, width, height]. The others are [rows]."""
 
-    before: Tensor
+    obs: Tensor
     action: Tensor
     reward: Tensor
     terminated: Tensor
-    after: Tensor
+    next_obs: Tensor
 
 
 class Cells(nn.Module):
@@ -73,7 +73,7 @@ class Cells(nn.Module):
 
     def changed(self, steps: Transitions) -> Tensor:
         """Which objects differ by more than noise: [rows, objects]."""
-        return (self.quiet.take(steps.before) != self.quiet.take(steps.after)).flatten(1)
+        return (self.quiet.take(steps.obs) != self.quiet.take(steps.next_obs)).flatten(1)
 
     def identify(self, codes: Tensor) -> Tensor:
         """A hash of each grid, noise aside."""
@@ -83,19 +83,19 @@ class Cells(nn.Module):
 
     def event(self, steps: Transitions) -> Tensor:
         """A hash of what happened, wherever it did: the action, its outcome, and what turned into what."""
-        before, after = (self.quiet.take(codes).flatten(1) for codes in (steps.before, steps.after))
+        before, after = (self.quiet.take(codes).flatten(1) for codes in (steps.obs, steps.next_obs))
         changes = self.scramble.take(before) * self.scramble.flip(0).take(after) >> 20
         outcome = 2 * steps.reward.ne(0).long() + steps.terminated
         return (changes * (before != after)).sum(1) + 4 * steps.action + outcome
 
-    def watch(self, steps: Transitions) -> None:
-        news = not self.seen.take(torch.stack([steps.before, steps.after])).all()
+    def update(self, steps: Transitions) -> None:
+        news = not self.seen.take(torch.stack([steps.obs, steps.next_obs])).all()
         if unsettled := bool(self.successions[0].sum() < EVIDENCE):
-            before, after = (self.symbols[codes.flatten()].long() for codes in (steps.before, steps.after))
+            before, after = (self.symbols[codes.flatten()].long() for codes in (steps.obs, steps.next_obs))
             channel = torch.arange(len(self.sizes), device=before.device).expand_as(before)
             self.successions.index_put_((channel, before, after), torch.ones_like(before), accumulate=True)
         if news or unsettled:
-            self.seen[steps.before] = self.seen[steps.after] = True
+            self.seen[steps.obs] = self.seen[steps.next_obs] = True
             self._conclude()
 
     def _conclude(self) -> None:

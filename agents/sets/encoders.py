@@ -13,13 +13,29 @@ SHARPNESS = 0.25  # of the logits, per unit of squared distance
 
 
 class Encoder(nn.Module):
-    """One object for each cell: the sum of its channels' embeddings, normalised."""
-
-    offsets: Tensor
+    has_cells = False  # whether each object is one cell, so that a prediction can be snapped to a code
 
     def __init__(self, cells: Cells, features: int) -> None:
         super().__init__()
         self.cells, self.features = cells, features
+
+    def snap(self, features: Tensor) -> Tensor:
+        """The codes that `features` stand for."""
+        raise NotImplementedError
+
+    def error(self, features: Tensor, codes: Tensor, discrete: bool) -> Tensor:
+        """The dynamics loss of each row, whose predicted `features` should be those of `codes`."""
+        return (features - self(codes).detach()).square().mean((1, 2, 3))
+
+
+class CellEncoder(Encoder):
+    """One object for each cell: the sum of its channels' embeddings, normalised."""
+
+    has_cells = True
+    offsets: Tensor
+
+    def __init__(self, cells: Cells, features: int) -> None:
+        super().__init__(cells, features)
         self.embedding, self.norm = nn.Embedding(sum(cells.sizes), features), nn.LayerNorm(features)
         self.register_buffer("offsets", torch.tensor([0, *accumulate(cells.sizes[:-1])]), persistent=False)
 
@@ -37,19 +53,19 @@ class Encoder(nn.Module):
         return nearness.permute(0, 3, 1, 2)
 
     def snap(self, features: Tensor) -> Tensor:
-        """The nearest codes."""
         return self.cells.kinds.take(self.logits(features).argmax(1))
 
     def error(self, features: Tensor, codes: Tensor, discrete: bool) -> Tensor:
-        """The dynamics loss of each row."""
         if discrete:
             targets = self.cells.places.take(codes)
             return functional.cross_entropy(self.logits(features), targets, reduction="none").sum((1, 2))
-        return (features - self(codes).detach()).square().mean((1, 2, 3))
+        return super().error(features, codes, discrete)
 
 
-class VectorEncoder(Encoder):
-    """NOSET's: the whole grid becomes a single wide object."""
+class Merging(Encoder):
+    """Makes all the objects of another encoder a single wide one."""
+
+    has_cells = False
 
     def __init__(self, cells: Cells, features: int, shape: tuple[int, ...], width: int) -> None:
         super().__init__(cells, features)
@@ -60,15 +76,20 @@ class VectorEncoder(Encoder):
         return self.merge(super().forward(codes).flatten(1))[:, None, None]
 
 
+class VectorEncoder(Merging, CellEncoder):
+    """NOSET's."""
+
+
 class RawEncoder(Encoder):
     """Dyna's: a cell's own numbers, padded with zeros. Predictions are rounded and clipped."""
 
     def __init__(self, cells: Cells, features: int) -> None:
-        nn.Module.__init__(self)
-        self.cells, self.features = cells, features
+        super().__init__(cells, features)
+        if features < len(cells.sizes):
+            raise ValueError(f"raw cells need agent.encoder.features of {len(cells.sizes)} or more")
 
-    def table(self) -> Tensor:
-        return functional.pad(self.cells.symbols.float(), (0, self.features - len(self.cells.sizes)))
+    def forward(self, codes: Tensor) -> Tensor:
+        return functional.pad(self.cells.symbols[codes].float(), (0, self.features - len(self.cells.sizes)))
 
     def snap(self, features: Tensor) -> Tensor:
         rounded = features[..., : len(self.cells.sizes)].round().clamp(min=0)

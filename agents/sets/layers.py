@@ -1,22 +1,19 @@
 """Transformer layers over a set of objects that have places on a grid."""
 
 import math
-from functools import lru_cache
-from itertools import pairwise
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from worldsweep.agents.fast import norm
-from worldsweep.agents.fast.attention import attention
-from worldsweep.agents.fast.tape import constant
+from worldsweep.agents.common.mlp import Mlp
 from worldsweep.agents.sets.settings import LayerSettings
 
 TAIL = 8
 ACTION_WIDTH = 8
-UNHEARD = 1e4  # taken off the scores of keys beyond the window
+MASKED = 1e4  # taken off the scores of keys beyond the window
 
 
 class Objects(NamedTuple):
@@ -37,24 +34,16 @@ def with_action(features: Tensor, action: Tensor) -> Tensor:
     return torch.cat([features, action[:, None].expand(-1, features.shape[1], -1)], -1)
 
 
-class Mlp(nn.Sequential):
-    def __init__(self, *widths: int) -> None:
-        layers = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU(inplace=True))]
-        super().__init__(*layers[:-1])
-
-    def forward(self, features: Tensor) -> Tensor:
-        # As a matrix, since autograd copies a view that is changed in place.
-        return super().forward(features.flatten(0, -2)).unflatten(0, features.shape[:-1])
+def grid_places(shape: Sequence[int], device: torch.device) -> Tensor:
+    """The x and y of each cell: [objects, 2]."""
+    return torch.cartesian_prod(*(torch.arange(side, device=device) for side in shape)).float()
 
 
-@lru_cache
-def grid_places(width: int, height: int, device: torch.device) -> tuple[Tensor, Tensor]:
-    """Each cell's place [objects, 2], and its distances to the four edges [objects, 4]."""
-    places = torch.cartesian_prod(torch.arange(width), torch.arange(height)).float()
-    return constant(places.to(device)), constant(torch.cat([places, places[-1] - places], 1).to(device))
+def _edge_distances(places: Tensor) -> Tensor:
+    return torch.cat([places, places[-1] - places], 1)
 
 
-class Placing(nn.Module):
+class PositionalEncoding(nn.Module):
     """Makes a grid a set, and gives each object a tail that says where it is.
 
     A `learned` tail belongs to one size of world. An `edges` tail only marks the two outermost rings.
@@ -64,12 +53,12 @@ class Placing(nn.Module):
         super().__init__()
         self.kind, self.width = kind, 0 if kind == "none" else TAIL
         if kind == "learned":
-            self.tail = nn.Parameter(grid_places(*shape, torch.device("cpu"))[1].repeat(1, 2))
+            self.tail = nn.Parameter(_edge_distances(grid_places(shape, torch.device("cpu"))).repeat(1, 2))
 
     def forward(self, grid: Tensor) -> Objects:
-        places, distances = grid_places(*grid.shape[1:3], grid.device)
-        features = grid.flatten(1, 2)
+        features, places = grid.flatten(1, 2), grid_places(grid.shape[1:3], grid.device)
         if self.width:
+            distances = _edge_distances(places)
             tail = (
                 self.tail if self.kind == "learned" else 2.0 * torch.cat([distances == 0, distances == 1], 1)
             )
@@ -77,71 +66,61 @@ class Placing(nn.Module):
         return Objects(features, places[None, None])
 
 
-class Fusable(nn.Module):
-    fused = False  # whether to use the CPU's kernel
-
-    def fuse(self) -> None:
-        self.fused = True
-
-
-class Norm(nn.LayerNorm, Fusable):
-    def forward(self, features: Tensor) -> Tensor:
-        if self.fused and features.shape[-1] in range(norm.LANES, norm.WIDEST + 1, norm.LANES):
-            return norm.layer_norm(features, self.weight, self.bias, self.eps)
-        return super().forward(features)
-
-
-class Attention(Fusable):
+class Attention(nn.Module):
     """With `relative`, scores depend on where a key lies from its query.
 
     Rotary embeddings tell the directions apart, each of which is learned for itself, and every head pays
     for distance: the first `distance_penalty` a cell, and each other a quarter of the one before. None
-    hears what lies beyond the `window`.
+    attends to what lies beyond the `window`.
     """
 
     slopes: Tensor
 
     def __init__(self, width: int, settings: LayerSettings, relative: bool, query_width: int = 0) -> None:
         super().__init__()
+        if not settings.heads:
+            raise ValueError("a bottleneck needs agent.layer.heads")
+        if width % (multiple := settings.heads * (1 + relative)):
+            raise ValueError(
+                f"with this agent.layer.heads, objects must be a multiple of {multiple} wide, not {width}"
+            )
         self.heads, self.relative, self.window = settings.heads, relative, settings.window
         self.query, self.key = nn.Linear(query_width or width, width), nn.Linear(width, width)
         self.value, self.out = nn.Linear(width, width), nn.Linear(width, width)
         slopes = settings.distance_penalty * 0.25 ** torch.arange(self.heads)
         self.register_buffer("slopes", slopes[:, None, None], persistent=False)
 
-    def fuse(self) -> None:
-        super().fuse()
-        constant(self.slopes)
+    def forward(self, queries: Objects, keys: Objects, *, or_nothing: bool = False) -> Tensor:
+        """`or_nothing` adds a key that scores 0 and has no value."""
+        (q, k, bias), v = self._project(queries, keys), self._split(self.value(keys.features))
+        if or_nothing:
+            k, v = (functional.pad(each, (0, 0, 0, 1)) for each in (k, v))
+            bias = None if bias is None else functional.pad(bias, (0, 1))
+        return self._merge(self.attend(q, k, v, bias))
 
-    def scores(self, asking: Objects, asked: Objects) -> Tensor:
-        """[rows, heads, asking, asked]."""
-        queries, keys, bias = self._compared(asking, asked)
-        scores = queries / math.sqrt(queries.shape[-1]) @ keys.mT
+    def attend(self, q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> Tensor:
+        return functional.scaled_dot_product_attention(q, k, v, bias)
+
+    def scores(self, queries: Objects, keys: Objects) -> Tensor:
+        """[rows, heads, queries, keys]."""
+        q, k, bias = self._project(queries, keys)
+        scores = q / math.sqrt(q.shape[-1]) @ k.mT
         return scores if bias is None else scores + bias
 
-    def read(self, weights: Tensor, asked: Objects) -> Tensor:
-        return self._merge(weights @ self._split(self.value(asked.features)))
+    def read(self, weights: Tensor, keys: Objects) -> Tensor:
+        return self._merge(weights @ self._split(self.value(keys.features)))
 
-    def forward(self, asking: Objects, asked: Objects, *, or_nothing: bool = False) -> Tensor:
-        """`or_nothing` adds a key that scores 0 and has no value."""
-        (queries, keys, bias), values = self._compared(asking, asked), self._split(self.value(asked.features))
-        if or_nothing:
-            keys, values = (functional.pad(each, (0, 0, 0, 1)) for each in (keys, values))
-            bias = None if bias is None else functional.pad(bias, (0, 1))
-        attend = attention if self.fused else functional.scaled_dot_product_attention
-        return self._merge(attend(queries, keys, values, bias))
-
-    def _compared(self, asking: Objects, asked: Objects) -> tuple[Tensor, Tensor, Tensor | None]:
-        queries, keys = self._split(self.query(asking.features)), self._split(self.key(asked.features))
+    def _project(self, queries: Objects, keys: Objects) -> tuple[Tensor, Tensor, Tensor | None]:
+        q, k = self._split(self.query(queries.features)), self._split(self.key(keys.features))
         if not self.relative:
-            return queries, keys, None
+            return q, k, None
         across, down = (
-            asking.places[..., :, None, axis] - asked.places[..., None, :, axis] for axis in (0, 1)
+            queries.places[..., :, None, axis] - keys.places[..., None, :, axis] for axis in (0, 1)
         )
         bias = -self.slopes * (distances := across.abs() + down.abs())
         if self.window is not None:
-            bias = bias - UNHEARD * (distances > self.window)
-        return _rotated(queries, asking.places), _rotated(keys, asked.places), bias
+            bias = bias - MASKED * (distances > self.window)
+        return _rotated(q, queries.places), _rotated(k, keys.places), bias
 
     def _merge(self, heads: Tensor) -> Tensor:
         return self.out(heads.transpose(1, 2).flatten(2))
@@ -168,9 +147,9 @@ class Layer(nn.Module):
         super().__init__()
         self.post_norm = settings.norm == "post"
         self.attention = Attention(width, settings, settings.relative) if settings.heads else None
-        self.attention_norm = Norm(width) if settings.heads else nn.Identity()
+        self.attention_norm = nn.LayerNorm(width) if settings.heads else nn.Identity()
         self.dense = Mlp(width + action_width, *[settings.hidden] * (depth - 1), width)
-        self.dense_norm = Norm(width)
+        self.dense_norm = nn.LayerNorm(width)
 
     def forward(self, objects: Objects, action: Tensor | None = None) -> Objects:
         features, places = objects
@@ -189,7 +168,3 @@ class Layer(nn.Module):
 
 def pooled(features: Tensor, kind: str) -> Tensor:
     return features.mean(1) if kind == "mean" else features.amax(1)
-
-
-def one_hot(action: Tensor, width: int) -> Tensor:
-    return (action[:, None] == torch.arange(width, device=action.device)).float()

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from worldsweep.agents.sets.cells import Cells, Transitions
-from worldsweep.agents.sets.encoders import Encoder
+from worldsweep.agents.sets.encoders import Encoder, Merging
 
 DROPPED_BITS = 3  # of each colour, so that a code fits the replay's two bytes
 PATCH, CHANNELS = 4, 32  # of the first layer
@@ -29,14 +29,14 @@ class Pixels(Cells):
         return tuple(math.ceil(side / STRIDE) for side in shape)
 
     def changed(self, steps: Transitions) -> Tensor:
-        differences = (steps.before != steps.after).float()[:, None]
+        differences = (steps.obs != steps.next_obs).float()[:, None]
         return functional.max_pool2d(differences, STRIDE, ceil_mode=True).flatten(1) > 0
 
     def event(self, steps: Transitions) -> Tensor:
         """The action and its outcome, since hardly two changes of a picture are alike."""
         return 4 * steps.action + 2 * steps.reward.ne(0).long() + steps.terminated
 
-    def watch(self, steps: Transitions) -> None:
+    def update(self, steps: Transitions) -> None:
         return
 
 
@@ -44,8 +44,7 @@ class ConvolutionEncoder(Encoder):
     """The paper's for images: each position of the feature map is an object."""
 
     def __init__(self, cells: Cells, features: int) -> None:
-        nn.Module.__init__(self)
-        self.cells, self.features = cells, features
+        super().__init__(cells, features)
         self.layers = nn.Sequential(
             nn.Conv2d(3, CHANNELS, PATCH, PATCH), nn.ReLU(), nn.Conv2d(CHANNELS, features, 4, 2, padding=1)
         )
@@ -58,3 +57,7 @@ class ConvolutionEncoder(Encoder):
         if margin := -codes.shape[1] % STRIDE:
             pixels = functional.pad(pixels, [0, margin] * 2)
         return self.norm(self.layers(pixels).permute(0, 2, 3, 1))
+
+
+class FrameVectorEncoder(Merging, ConvolutionEncoder):
+    """NOSET's on frames."""

@@ -1,8 +1,14 @@
 """The settings of the set agents. conf/agent/parts/ explains each."""
 
+from collections.abc import Iterable
+from functools import partial
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
+from torch import Tensor
+
+from worldsweep.agents.common.hooks import AddedLoss, Swappable
+from worldsweep.agents.common.optimiser import Optimiser, constant, trapezoid
 
 Count = Annotated[int, Field(ge=1, le=10**9)]
 Width = Annotated[int, Field(ge=1, le=4096)]
@@ -13,7 +19,7 @@ Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
-class EncoderSettings(BaseModel, frozen=True):
+class EncoderSettings(Swappable, frozen=True):
     features: Width
     vector: Width | None
     ignore_noise: bool
@@ -39,6 +45,18 @@ class OptimiserSettings(BaseModel, frozen=True):
     weight_decay: Amount
     clip: Positive
 
+    def build(self, parameters: Iterable[Tensor]) -> Optimiser:
+        return Optimiser(
+            parameters,
+            self.kind,
+            self.learning_rate,
+            partial(trapezoid, decay=self.decay_share) if self.decay_share else constant,
+            beta2=0.99 if self.kind == "soap" else 0.999,
+            epsilon=self.epsilon,
+            weight_decay=self.weight_decay,
+            clip_value=self.clip,
+        )
+
 
 class ValueSettings(BaseModel, frozen=True):
     local_layers: Depth
@@ -56,7 +74,7 @@ class ValueSettings(BaseModel, frozen=True):
     optimiser: OptimiserSettings
 
 
-class BottleneckSettings(BaseModel, frozen=True):
+class BottleneckSettings(Swappable, frozen=True):
     kind: Literal["none", "slots", "picked"]
     size: Width
     attention: Literal["top_k", "soft"]
@@ -64,8 +82,12 @@ class BottleneckSettings(BaseModel, frozen=True):
     guided: bool
     focus: Amount = 0
 
+    @property
+    def in_use(self) -> bool:
+        return self.kind != "none" or bool(self.target)
 
-class ModelSettings(BaseModel, frozen=True):
+
+class ModelSettings(Swappable, frozen=True):
     bottleneck: BottleneckSettings
     encoder: Literal["shared", "own", "raw"]
     overview: bool
@@ -118,47 +140,43 @@ class SetSettings(BaseModel, frozen=True):
         default=[0, 1], min_length=2, max_length=2
     )
     frame_capacity: Count = 100_000
+    losses: dict[str, AddedLoss] = {}
+
+    @property
+    def own_model(self) -> str | None:
+        return self.model.target if self.model else None
+
+    @property
+    def needs_cells(self) -> bool:
+        """Whether whole observations pass from the model to something else."""
+        own_encoder = self.model and self.model.encoder != "shared"
+        return bool(
+            self.imagined_starts or own_encoder or not self.value or self.exploration.policy == "curious"
+        )
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        model, layer, encoder = self.model, self.layer, self.encoder
-        width = (encoder.vector or encoder.features) + 8 * (layer.tail != "none")
-        multiple = max(layer.heads, 1) * (2 if layer.relative else 1)
-        faults = {
-            f"with this layer.heads, 8 and the objects' width ({width}) must be multiples of {multiple}": (
-                width % multiple
-                or (model and (model.outcome_layers or model.predict_action) and 8 % multiple)
-            ),
-            "capacity is less than exploration.explorers": min(self.capacity, self.frame_capacity)
-            < self.exploration.explorers,
-            "returns must run from at most 0 up to at least 0": not self.returns[0] <= 0 <= self.returns[1]
-            or not any(self.returns),
-            "a model without a value network needs returns that start at 0": not self.value
-            and self.returns[0],
-            "an agent needs a value network or a model": not (self.value or model),
-            "this needs a value network: exploration.policy=softmax, imagined_starts, model.first_share "
-            "or model.batch_size=null": not self.value
-            and (
-                self.exploration.policy == "softmax"
-                or self.imagined_starts
-                or (model and (model.first_share or not model.batch_size))
-            ),
-            "exploration.policy=curious needs a model of cells": self.exploration.policy == "curious"
-            and (not model or encoder.vector),
-            "a bottleneck needs layer.heads": model and model.bottleneck.kind != "none" and not layer.heads,
-            "one vector has no cells, so it takes no bottleneck, discrete latents, imagined_starts or "
-            "encoder but the shared one": encoder.vector
-            and model
-            and (
-                model.bottleneck.kind != "none"
-                or model.discrete
-                or self.imagined_starts
-                or model.encoder != "shared"
-            ),
-            "raw cells need encoder.features of 3 or more": model
-            and model.encoder == "raw"
-            and encoder.features < 3,
-        }
-        if causes := [cause for cause, applies in faults.items() if applies]:
-            raise ValueError("; ".join(causes))
+        model, (low, high) = self.model, self.returns
+        if min(self.capacity, self.frame_capacity) < self.exploration.explorers:
+            raise ValueError("capacity is less than exploration.explorers")
+        if not low <= 0 <= high or low == high:
+            raise ValueError("returns must run from at most 0 up to at least 0")
+        if self.losses and not model:
+            raise ValueError("losses are added to the world model's, and this agent has none")
+        if self.value:
+            return self
+        if not model:
+            raise ValueError("an agent needs a value network or a model")
+        if low:
+            raise ValueError("a model without a value network needs returns that start at 0")
+        if (
+            self.exploration.policy == "softmax"
+            or self.imagined_starts
+            or model.first_share
+            or not model.batch_size
+        ):
+            raise ValueError(
+                "this needs a value network: exploration.policy=softmax, imagined_starts, model.first_share "
+                "or model.batch_size=null"
+            )
         return self

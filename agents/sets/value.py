@@ -5,15 +5,15 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from worldsweep.agents.fast.convolution import CHANNELS, add_convolution
-from worldsweep.agents.sets.layers import Fusable, Layer, Mlp, Placing, pooled
+from worldsweep.agents.common.mlp import Mlp
+from worldsweep.agents.sets.layers import Layer, PositionalEncoding, pooled
 from worldsweep.agents.sets.settings import LayerSettings, ValueSettings
 
 HEAD_WIDTH = 64
 
 
-class Neighbourhoods(Fusable):
-    """Residual 3×3 convolutions: each object hears its neighbours, with weights for each direction."""
+class Neighbourhoods(nn.Module):
+    """Residual 3×3 convolutions: each object reads its neighbours, with weights for each direction."""
 
     def __init__(self, features: int, width: int, layers: int) -> None:
         super().__init__()
@@ -23,10 +23,7 @@ class Neighbourhoods(Fusable):
     def forward(self, grid: Tensor) -> Tensor:
         grid = self.entry(grid)
         for layer in self.layers:
-            if self.fused and grid.shape[-1] == CHANNELS:
-                grid = add_convolution(grid + layer.bias, grid.relu(), layer.weight)
-            else:
-                grid = grid + layer(grid.relu().permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+            grid = grid + layer(grid.relu().permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
         return grid
 
 
@@ -45,10 +42,8 @@ class ValueNetwork(nn.Module):
         if settings.local_layers:
             self.local = Neighbourhoods(features, settings.local_width, settings.local_layers)
             features = settings.local_width
-        self.placing = Placing(layer.tail if settings.attention_layers else "none", shape)
-        width = features + self.placing.width
-        if settings.attention_layers and layer.heads and width % (layer.heads * (1 + layer.relative)):
-            raise ValueError(f"agent.layer.heads does not divide the value network's objects, {width} wide")
+        self.positions = PositionalEncoding(layer.tail if settings.attention_layers else "none", shape)
+        width = features + self.positions.width
         self.layers = nn.ModuleList(
             Layer(width, layer, layer.depth) for _ in range(settings.attention_layers)
         )
@@ -60,7 +55,7 @@ class ValueNetwork(nn.Module):
 
     def forward(self, grid: Tensor) -> Tensor:
         """Logits [rows, actions, atoms]."""
-        objects = self.placing(self.local(grid))
+        objects = self.positions(self.local(grid))
         for layer in self.layers:
             objects = layer(objects)
         summary = pooled(self.widen(objects.features).relu(), self.pooling)

@@ -7,7 +7,7 @@ defaults:
   - _self_
   - optional /recipe/planet@_global_: ${recipe}
 
-steps: ${by_env:4000,10000}
+steps: ${by_env:5000,10000}
 eval:
   every: ${by_env:500,1000}
 
@@ -18,13 +18,14 @@ agent:
   seed_episodes: 14
   seed_steps: ${by_env:null,1000} # random steps, in place of seed_episodes whole episodes
   round_steps: 20 # between rounds of updates, while collecting
-  action_noise: ${by_env:0.7,0.35} # standard deviation, while collecting
+  action_noise: 0.35 # standard deviation, while collecting
   epsilon_greedy: 0.1 # the share of discrete actions that are random, while collecting
   action_repeat: ${when:${env.name},pendulum,2,1} # elsewhere a repeat could make the task unsolvable
   updates: ${by_env:2000,5000} # in the whole run
   final_share: 0.25 # of the updates, made after the last step
+  capacity: 1000000 # of the replay, in frames; the oldest make way
   batch_size: 20
-  chunk_length: 12 # frames
+  chunk_length: 12 # the sequence length, in frames
   balance: ${when:${agent.data},random,0.5,0} # 0 draws chunks uniformly, and 1 draws each level of reward equally often
   optimiser: soap # or adam
   learning_rate: 0.02
@@ -32,10 +33,10 @@ agent:
   beta2: 0.99
   epsilon: 0.0001
   weight_decay: 0.22
-  gradient_norm: 500
+  gradient_norm: 500 # gradient clipping
   sample_beliefs: false # whether acting and planning sample each latent, or take its mean
   start_at_rest: true # plan the first action as if the first frame had been seen twice
-  ends: true # learn where episodes terminate, if they can, and plan with that
+  ends: true # a continue head: learn where episodes terminate, if they can, and plan with that
   vision: # of frames. Vectors pass through one hidden layer, as wide as the embedding
     kind: patches # patches: kernels do not overlap. convolutions: every stride is 2
     bits: 8 # of each colour; the rest become noise
@@ -46,8 +47,8 @@ agent:
     decoder_channels: [16] # entering each layer
     decoder_kernels: [8]
   rssm:
-    belief: 48 # the GRU's width
-    latent: 8
+    belief: 48 # the deterministic state h, which is the GRU's width
+    latent: 8 # the stochastic state s
     hidden: 48 # every dense layer's width
     activation: silu
     min_std: 0.1
@@ -59,7 +60,7 @@ agent:
     end_weight: 100
     symlog_rewards: true
     kl_weight: 10
-    posterior_kl_share: 0.025 # of the KL's gradient; the prior gets all of it
+    posterior_kl_share: 0.025 # KL balancing: the posterior's share of the KL's gradient; the prior gets all of it
     final_kl_share: 0.08 # the same, in the final share of the updates
     free_nats: 0
   value: # a Q-function, which values the last action of each plan
@@ -67,7 +68,15 @@ agent:
     averaged: false # over the augmentation's views, in its targets and in planning
     hidden: 64
     discount: ${when:${env.name},pendulum,0.97,0.985} # for each decision, which on Pendulum is of two steps
-    target_rate: 0.2 # at which the target network follows
+    target_rate: 0.2 # τ, at which the target network follows
     learning_rate: 0.01
     proposals: 5 # next actions, the best of which gives the target
     imagined_steps: 12 # after each chunk, of mostly greedy actions, which Q also learns from
+  # Classes of your own, with their options beside them. docs/extending.md says what each is given.
+  world_model:
+    _target_: null
+  encoder:
+    _target_: null
+  decoder:
+    _target_: null
+  losses: {} # terms to add to the model's loss, by name

@@ -1,5 +1,6 @@
 name: gym
 _target_: worldsweep.envs.gym.Gym
+_family_: gym # agents then take their general defaults, and not those tuned for our environments
 id: ??? # any registered Gymnasium or MiniGrid environment; module:Id imports the module first
 kwargs: {} # for its constructor, such as env.kwargs.g=5
 pixels: false # observe its rendered frames, and not its own observations

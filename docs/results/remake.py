@@ -13,8 +13,8 @@ import yaml
 from scipy import stats
 
 from worldsweep.analysis import Reading, Results, Testing, compare, read, summarise, write_report
-from worldsweep.analysis.experiments import Design, Member, Record
-from worldsweep.analysis.findings import probability
+from worldsweep.analysis.readers.experiments import Design, Member, Record
+from worldsweep.analysis.reporting.findings import probability
 
 HERE = Path(__file__).parent
 PROJECT = HERE.parents[1]

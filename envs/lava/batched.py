@@ -17,6 +17,8 @@ OOD_DIFFICULTIES = (0.25, 0.35, 0.45, 0.55)
 MAIN_OOD_DIFFICULTY = 0.35
 TILE = 32  # pixels
 
+IMPORTED_LATE = ["minigrid"]  # to draw the video. A sweep imports it once for all its runs
+
 
 class LavaSettings(BaseModel, frozen=True):
     size: int = Field(8, ge=3, le=32)

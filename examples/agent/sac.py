@@ -79,6 +79,10 @@ class Sac(Learner):
             "replay": {name: torch.tensor(getattr(replay, name)[: replay.pos]) for name in COLUMNS},
         }
 
+    def load_weights(self, saved: dict[str, Any]) -> None:
+        self.sac.policy.load_state_dict(saved["parts"][0])
+        self.sac.log_ent_coef.data.copy_(saved["log_ent_coef"])
+
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         for part, state in zip(self.stateful, saved["parts"], strict=True):
             part.load_state_dict(state)

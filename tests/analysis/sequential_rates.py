@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 from error_rates import SHAPES
 
-from worldsweep.analysis.decisions import Rules, judge
+from worldsweep.analysis.stats.decisions import Rules, judge
 
 RULES = Rules(batch=5, budget=30, alpha=0.05, first_seed=0)
 

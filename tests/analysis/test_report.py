@@ -9,7 +9,7 @@ import pytest
 from fixtures import table, write_run
 
 from worldsweep.analysis import ReportError, Results, Testing, read, write_report
-from worldsweep.analysis.documents import latex
+from worldsweep.analysis.reporting.documents import latex
 
 AWKWARD = ["a_b&c%", "<b>x</b>", "=1+1", "größe", "[x] $\\input{y}$ ^~#|", "模型 α\x1b[31m"]  # noqa: RUF001
 OUT = Path("out")

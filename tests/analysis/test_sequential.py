@@ -14,8 +14,8 @@ from sequential_rates import RULES, rates
 from statsmodels.stats.multitest import multipletests
 
 from worldsweep.analysis import Contrast, Reading, ReportError, Testing, compare, read, write_report
-from worldsweep.analysis.decisions import Decision, Rules, judge
-from worldsweep.analysis.sequential import sequential
+from worldsweep.analysis.stats.decisions import Decision, Rules, judge
+from worldsweep.analysis.stats.sequential import sequential
 
 LEVELS = np.arange(1, 71) / 70
 

@@ -103,7 +103,7 @@ def test_unfair_comparisons_are_named(change, note):
     ("name", "damage", "message"),
     [
         ("status.json", lambda text: text[:20], "status.json is damaged"),
-        ("status.json", lambda text: text.replace('"format": 1', '"format": 2'), "format 2"),
+        ("status.json", lambda text: text.replace('"format": 1', '"format": 3'), "format 3"),
         ("config.yaml", lambda text: "", "config.yaml is damaged"),
         ("episodes.csv", lambda text: text.rsplit("200,20,test", 1)[0], "does not hold its 2 test episodes"),
         ("episodes.csv", lambda text: text.replace("train,1,2", "train,1,nan"), "episodes.csv, row 5"),

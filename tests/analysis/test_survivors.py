@@ -13,7 +13,7 @@ from scipy import stats
 from sequential_rates import RULES, rates
 
 from worldsweep.analysis import Reading, Results, Testing, compare, read, summarise, write_report
-from worldsweep.analysis.decisions import judge
+from worldsweep.analysis.stats.decisions import judge
 
 
 def verdict(*paths, task="train"):

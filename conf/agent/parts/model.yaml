@@ -5,8 +5,11 @@ defaults:
   - optional /recipe/model@_global_: ${recipe}
 
 agent:
+  losses: {} # terms of your own to add to the model's loss, by name: see docs/extending.md
   model:
+    _target_: null # a class of your own, with its options beside it
     bottleneck:
+      _target_: null # likewise, in place of the kind
       kind: slots # slots, picked (whole objects) or none
       size: 8
       attention: top_k # of the slots; or soft

@@ -23,12 +23,13 @@ agent:
     explorers: 32
     policy: softmax # over log Q. planner: as planner= says. curious: towards events that the model has rarely seen
     temperature: 0.1
-    restlessness: 1.0 # off an action's logit, for each time it was taken in this state and episode
+    restlessness: 1.0 # a count-based penalty: off an action's logit, for each time it was taken in this state and episode
     pull: 3.0 # of the kind of cell that has changed least often, on a curious explorer
     epsilon_final: 0.005
     epsilon_share: 0 # of the steps, over which ε falls from 1
     epsilon_evaluation: 0
   encoder:
+    _target_: null # a class of your own, with its options beside it: see docs/extending.md
     features: 24
     vector: null # a width: merge all cells into one object
     ignore_noise: false # blank the channels of a cell that turn out to be unpredictable

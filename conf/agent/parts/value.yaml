@@ -14,9 +14,9 @@ agent:
     start: 0.1 # Q before learning; 0.5 is no bias
     batch_size: 32
     target_every: 1 # updates
-    target_rate: 0.02 # 1 copies the network
-    priority_exponent: 0.6 # 0 draws uniformly
-    importance_exponent: 0.4
+    target_rate: 0.02 # τ; 1 copies the network
+    priority_exponent: 0.6 # prioritised replay's α; 0 draws uniformly
+    importance_exponent: 0.4 # its β
     priority_floor: 0.001
     optimiser:
       kind: soap # or adam

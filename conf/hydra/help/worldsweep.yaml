@@ -2,27 +2,24 @@ app_name: worldsweep
 header: ""
 footer: ""
 template: |
-  worldsweep: does this change to a model-based agent really help?
+  worldsweep tests whether a change to a model-based RL agent really helps.
 
-    worldsweep agent=planet env=pendulum seed=0                  one run
-    worldsweep -m study=aug augment=none,mirror 'seed=range(5)'  a sweep; run it again to resume
-    worldsweep -m ... cluster=slurm cluster.partition=gpu        the same, as SLURM jobs
-    worldsweep decide study=aug augment=none,mirror              add seeds until the answer is in
-    worldsweep env=gym env.id=CartPole-v1                        any Gymnasium environment
-    worldsweep experiment=lava_ood                               one of the papers' experiments
-    worldsweep status results/aug                                every run's state, and why
-    worldsweep report results/aug                                its tables and page
-    worldsweep evaluate results/aug eval.seed=1                  other scores, without training
-    worldsweep cancel results/aug                                stop its jobs; they save first
-    worldsweep sync results/aug                                  copy it to W&B
-    worldsweep check --config-dir mine agent=mine                test an agent of your own
-    worldsweep completion                                        Tab completion for your shell
-    worldsweep bench                                             how fast this machine is
+    worldsweep agent=planet env=pendulum seed=0                  train one run
+    worldsweep -m study=aug augment=none,mirror 'seed=range(5)'  sweep or resume
+    worldsweep report results/aug                                compare the runs
 
-  `python launch.py` is the same program. Each command has its own --help.
-  --cfg job shows a config, and --hydra-help Hydra's flags.
+  Commands (each has its own --help):
+    report    tables, tests and figures      decide  add seeds until it is decided
+    status    the state of every run         cancel  stop a study; its runs save
+    evaluate  new scores without training    check   test parts of your own
+    sync      copy a study to W&B            bench   time this machine
+    completion  set up Tab completion
 
-  == Groups (group=choice) ==
-  $APP_CONFIG_GROUPS
-  == Settings (key.subkey=value) ==
-  $CONFIG
+  Choices (the default comes first; env follows the agent):
+    agent=    planet cp up ddqn wm_cp dyna dyna_star noset cp_graph oracle random
+    env=      pendulum lava lava_key lava_turn_forward gym (with env.id=NAME)
+    augment=  none mirror translate mirror_translate shift
+    recipe=   tuned paper smoke              cluster=  local slurm
+
+  Other settings include steps=, planner=, experiment=, init= and wandb.mode=.
+  Add --cfg job --resolve to see every setting, and --config-dir to use your own.

@@ -1,0 +1,1 @@
+"""From run folders and other tools' files to results."""

@@ -1,0 +1,157 @@
+"""Finding what there is to read under the paths that a user gives."""
+
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from worldsweep.analysis.options import Reading
+from worldsweep.analysis.readers.experiments import Record
+from worldsweep.analysis.readers.external.files import SUFFIXES, read_files
+from worldsweep.analysis.readers.studies import read_studies
+from worldsweep.analysis.reporting.output import MANIFEST
+from worldsweep.analysis.results import RUN, ReportError, Results, listing, natural
+from worldsweep.analysis.selection import Selection, still_missing
+from worldsweep.analysis.stats.decisions import Decision
+from worldsweep.store.folder import is_run
+
+MAX_SOURCES, MAX_CONDITIONS, MAX_TASKS = 20_000, 200, 200
+SET_ASIDE = "_superseded"
+NOT_DATA = re.compile(r"[._~].*|(readme|licen[cs]e|notes|requirements)\b.*", re.IGNORECASE)
+
+
+def read(paths: Iterable[str | Path], reading: Reading | None = None, *, decided: bool = True) -> Results:
+    """The scores and curves in studies, in other tools' files, or in both.
+
+    `decided=False` passes over the rules that `worldsweep decide` left in a study.
+    """
+    reading = reading or Reading()
+    runs, files, passed_over = find_sources([Path(path) for path in paths])
+    studies = {run.parents[1] for run in runs}
+    decisions = {study: found for study in sorted(studies) if decided and (found := Decision.read(study))}
+    experiment = Record.read(min(studies)) if len(studies) == 1 else None
+    as_decided = len(studies) == 1 and not files and reading.unit == "seed" and reading.step is None
+    decision = decisions.get(min(studies)) if as_decided else None
+    declared = (decision and decision.metric) or (experiment and experiment.design.metric)
+    reading = replace(reading, metric=reading.metric or declared or None)
+    parts = [read_studies(runs, reading)] if runs else []
+    parts += [read_files(files, reading)] if files else []
+    results = parts[0] if len(parts) == 1 else _joined(*parts)
+    if passed_over:
+        results.notes.append(f"Files inside a study are read only when named, so not {listing(passed_over)}.")
+    results = experiment.applied(results) if experiment else results
+    follows = decision and set(decision.scored.split(" or ")) <= set(results.metric.split(" or "))
+    looks = max((each.rules.looks for each in decisions.values()), default=1)
+    missing = still_missing(results.missing, results.scores) if reading.unit == "seed" else ()
+    Selection(missing, looks).mark(results.scores)
+    if decision and follows:
+        results.standing = decision.standing(results.scores)
+    elif looks > 1:
+        results.notes.append(
+            f"Seeds were added to {listing(study.name for study in decisions)} until it was decided, which "
+            f"makes fixed-sample tests too ready to find a difference. So each verdict here needs a p "
+            f"that is {looks} times as small. A report on it alone, by its own scores, has more power."
+        )
+    results.notes = list(dict.fromkeys(results.notes))
+
+    tasks = list(results.scores["task"].unique())
+    if unknown := [task for task in reading.tasks if task not in tasks]:
+        raise ReportError(f"there is no task '{unknown[0]}'. Valid choices: {listing(tasks, 40)}")
+    if reading.tasks:
+        results.scores = results.scores[results.scores["task"].isin(reading.tasks)]
+        results.curves = results.curves[results.curves["task"].isin(reading.tasks)]
+        results.measures = results.measures[results.measures["task"].isin(reading.tasks)]
+        results.primary = tuple(
+            each for each in results.primary if dict(each.samples()).keys() <= set(reading.tasks)
+        )
+    for column, limit in (("condition", MAX_CONDITIONS), ("task", MAX_TASKS)):
+        if (count := results.scores[column].nunique()) > limit:
+            raise ReportError(f"{count} {column}s are past the limit of {limit}")
+    columns = [
+        column for column in (*RUN, "score", "diverged", "step", "episode") if column in results.scores
+    ]
+    results.scores = results.scores[columns].reset_index(drop=True)
+    return results
+
+
+def find_sources(paths: list[Path]) -> tuple[list[Path], list[Path], list[Path]]:
+    """Run folders, other tools' files, and loose files among run folders. Each is found once."""
+    runs: dict[Path, Path] = {}
+    files: dict[Path, Path] = {}
+    passed_over = []
+    for path in paths:
+        if not path.exists():
+            raise ReportError(f"{path} does not exist")
+        own_runs, own_files = _search(path) if path.is_dir() else ([], [path])
+        if not own_runs and not own_files:
+            raise ReportError(f"{path} holds no runs, and no files ending in {', '.join(SUFFIXES)}")
+        runs |= {run.resolve(): run.absolute() for run in own_runs}
+        if own_runs:
+            passed_over += own_files
+        else:
+            files |= {file.resolve(): file for file in own_files}
+    if not runs and not files:
+        raise ReportError("there is nothing to read")
+    return list(runs), list(files.values()), [file for file in passed_over if file.resolve() not in files]
+
+
+def _search(top: Path) -> tuple[list[Path], list[Path]]:
+    runs, files, seen = [], [], set()
+    for folder, subfolders, names in os.walk(top, followlinks=True):
+        here = Path(folder)
+        a_run = "status.json" in names and is_run(here.resolve())
+        if here.resolve() in seen or a_run or (MANIFEST in names and here != top):
+            runs += [here] if a_run else []
+            subfolders.clear()
+            continue
+        seen.add(here.resolve())
+        subfolders[:] = sorted(
+            (name for name in subfolders if name != SET_ASIDE and name[0] != "." and name != "__MACOSX"),
+            key=natural,
+        )
+        files += [
+            here / name
+            for name in sorted(names, key=natural)
+            if name.casefold().endswith(SUFFIXES) and not NOT_DATA.fullmatch(name)
+        ]
+        if len(runs) + len(files) > MAX_SOURCES:
+            raise ReportError(f"{top} holds more than {MAX_SOURCES} runs and files, which is the limit")
+    return runs, files
+
+
+def _joined(ours: Results, theirs: Results) -> Results:
+    """Files that name no task are taken to be about the study's only one."""
+    tasks = ours.scores["task"].unique()
+    if len(tasks) == 1:
+        for table in (theirs.scores, theirs.curves):
+            table["task"] = table["task"].replace("default", tasks[0])
+        theirs.missing = [
+            each._replace(task=tasks[0]) if each.task == "default" else each for each in theirs.missing
+        ]
+    if shared := set(ours.scores["condition"]) & set(theirs.scores["condition"]):
+        raise ReportError(f"'{min(shared)}' is a condition both of the runs and of the files: give only one")
+    same_axis = ours.x_label == theirs.x_label and not theirs.curves.empty
+    return Results(
+        pd.concat([ours.scores, theirs.scores]),
+        pd.concat([ours.curves, theirs.curves]) if same_axis else ours.curves,
+        ours.labels,
+        ours.metric,
+        ours.x_label,
+        ours.left_out + theirs.left_out,
+        [
+            *ours.notes,
+            *theirs.notes,
+            "Budgets and episodes are not checked between the runs and the other files.",
+        ],
+        missing=ours.missing + theirs.missing,
+        measures=ours.measures,
+    )
+
+
+def default_folder(paths: list[Path]) -> Path:
+    """A study holds its own report. Any other goes in the working folder."""
+    is_study = len(paths) == 1 and any(paths[0].glob("*/seed*/status.json"))
+    return paths[0] / "report" if is_study else Path("report")

@@ -1,0 +1,190 @@
+"""From stored runs to results: which runs count, and what a reader should know of them."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from worldsweep.analysis.options import Reading
+from worldsweep.analysis.readers import diagnostics
+from worldsweep.analysis.readers.labels import Condition, group_runs, label_conditions
+from worldsweep.analysis.readers.run_folders import EPISODE_METRICS, ScoredRun
+from worldsweep.analysis.results import RUN, ReportError, Results, listing
+from worldsweep.analysis.selection import Missing
+from worldsweep.store.errors import Damaged
+
+MEASURE = re.compile(r"(.+?)/(model/.+|cut_short)")
+UNFINISHED = {
+    "queued": "has not started",
+    "running": "has not finished (last heard of at step {step})",
+    "interrupted": "was interrupted at step {step}",
+    "failed": "failed at step {step}: {error}",
+}
+
+
+def read_studies(folders: list[Path], reading: Reading) -> Results:
+    results = Results(pd.DataFrame())
+    conditions = group_runs([ScoredRun.read(folder) for folder in folders])
+    results.labels = label_conditions(conditions)
+    for condition in conditions:
+        condition.runs = _one_for_each_seed(condition, results)
+    Scoring(conditions, reading, results).finish()
+    results.left_out += _missing_seeds(conditions)
+    results.notes += diagnostics.differences(conditions, results, reading)
+    results.notes += diagnostics.cut_episodes(results)
+    if reading.unit == "seed" and reading.metric in (None, "return", "success"):
+        results.notes += diagnostics.weak_searches(results)
+    return results
+
+
+def _one_for_each_seed(condition: Condition, results: Results) -> list[ScoredRun]:
+    kept: dict[int, ScoredRun] = {}
+    for run in sorted(condition.runs, key=lambda run: not run.finished):
+        if (first := kept.setdefault(run.config["seed"], run)) is not run:
+            results.notes.append(f"{run.path} is the same run as {first.path}, which alone counts.")
+    return [kept[seed] for seed in sorted(kept)]
+
+
+def _missing_seeds(conditions: list[Condition]) -> Iterator[str]:
+    seeds = {each.name: {run.config["seed"] for run in each.runs} for each in conditions}
+    everywhere = set().union(*seeds.values())
+    for name, own in seeds.items():
+        if own != everywhere:
+            yield f"{name} has no run for seed {listing(sorted(everywhere - own))}, which others have"
+
+
+class Scoreless(NamedTuple):
+    condition: Condition
+    run: ScoredRun
+    evaluation: str | None  # None is the run itself, and so all its evaluations too
+    state: str
+
+
+class Scoring:
+    """Every run and evaluation ends up with a score, as diverged, or as missing."""
+
+    def __init__(self, conditions: list[Condition], reading: Reading, results: Results) -> None:
+        self.conditions, self.reading, self.results = conditions, reading, results
+        self.several_envs = len({_environment(each) for each in conditions}) > 1
+        self.scores: list[pd.DataFrame] = []
+        self.curves: list[pd.DataFrame] = []
+        self.measures: list[tuple[str, str, int, str, float]] = []
+        self.metrics: dict[str, None] = {}
+        self.tasks: dict[tuple[str, str], dict[str, str | None]] = {}  # each with its evaluation
+        self.scoreless: list[Scoreless] = []
+        of_test = reading.metric in (None, *EPISODE_METRICS) and not isinstance(reading.step, float | int)
+        for condition in conditions:
+            scored = [run for run in condition.runs if self._score(condition, run, None)]
+            names = dict.fromkeys(each.path.name for run in scored if of_test for each in run.evaluations)
+            for run in scored:
+                own = {each.path.name: each for each in run.evaluations}
+                for name in names:
+                    if name in own:
+                        self._score(condition, own[name], name)
+                    else:
+                        results.left_out.append(
+                            f"{run.name} has no evaluation {name}, which other seeds have"
+                        )
+                        self.scoreless.append(Scoreless(condition, run, name, "queued"))
+
+    def _score(self, condition: Condition, run: ScoredRun, evaluation: str | None) -> bool:
+        state, error, results = run.status.state, run.status.error, self.results
+        if state == "diverged" and not _before_divergence(run, self.reading):
+            results.notes.append(f"{run.name} diverged, and ranks last: {error}.")
+        elif not run.finished:
+            cause = UNFINISHED[state]
+            results.left_out.append(f"{run.name} {cause.format(step=run.status.step, error=error)}")
+        else:
+            try:
+                if self._read(condition, run, evaluation):
+                    return True
+            except Damaged as damage:
+                results.left_out.append(f"{run.name} is damaged: {damage}")
+            state = "failed"
+        self.scoreless.append(Scoreless(condition, run, evaluation, state))
+        return False
+
+    def _read(self, condition: Condition, run: ScoredRun, evaluation: str | None) -> bool:
+        episodes, metric = run.episodes(self.reading)
+        self.metrics[metric] = None
+        prefix, suffix = self._prefix(condition), f"/{evaluation}" if evaluation else ""
+        if prefix or suffix:
+            episodes["task"] = prefix + episodes["task"] + suffix
+        validation = episodes[episodes["split"] == "validation"]
+        final = _final(episodes[episodes["split"] == "test"], validation, self.reading)
+        if final.empty:
+            self.results.left_out.append(f"{run.name} has no {metric} to be scored on")
+            return False
+        keys = ["task", "step", "episode"] if self.reading.unit == "episode" else ["task", "step"]
+        identity = {"condition": condition.name, "seed": run.config["seed"]}
+        self.scores.append((means := _means(final, keys)).assign(**identity, diverged=False))
+        if not evaluation:
+            self.curves.append(_means(validation, ["task", "step", "update"]).assign(**identity))
+        for owner in (("condition", condition.name), ("env", _environment(condition))):
+            self.tasks.setdefault(owner, {}).update(dict.fromkeys(means["task"], evaluation))
+        for key, value in run.tested.items():
+            if match := MEASURE.fullmatch(key):
+                self.measures.append(
+                    (condition.name, prefix + match[1] + suffix, run.config["seed"], match[2], value)
+                )
+        return True
+
+    def _prefix(self, condition: Condition) -> str:
+        """The tasks of different environments share names, and nothing else."""
+        return f"{_environment(condition)} " if self.several_envs else ""
+
+    def _tasks_of(self, condition: Condition, evaluation: str | None) -> list[str]:
+        """Those on which it would have had a score, as its siblings show."""
+        for owner in (("condition", condition.name), ("env", _environment(condition))):
+            known = self.tasks.get(owner, {})
+            if tasks := [task for task, name in known.items() if evaluation in (None, name)]:
+                return tasks
+        return [f"{self._prefix(condition)}train" + (f"/{evaluation}" if evaluation else "")]
+
+    def finish(self) -> None:
+        results = self.results
+        for condition, run, evaluation, state in self.scoreless:
+            tasks, seed = self._tasks_of(condition, evaluation), run.config["seed"]
+            if state != "diverged":
+                results.missing += [Missing(condition.name, task, seed, state == "failed") for task in tasks]
+            elif self.reading.unit == "episode":
+                raise ReportError(f"{run.name} diverged and so has no episodes: use --unit seed")
+            else:
+                row = {"condition": condition.name, "seed": seed, "step": run.status.step}
+                self.scores.append(pd.DataFrame({"task": tasks, **row, "score": np.nan, "diverged": True}))
+        if not self.scores:
+            raise ReportError("no run has a score yet:\n  " + "\n  ".join(results.left_out[:20]))
+
+        order = {condition.name: number for number, condition in enumerate(self.conditions)}
+        table = pd.concat(self.scores).sort_values("seed", kind="stable")
+        results.scores = table.sort_values("condition", key=lambda names: names.map(order), kind="stable")
+        results.metric = " or ".join(self.metrics) or "score"
+        results.measures = pd.DataFrame(self.measures, columns=results.measures.columns)
+        if self.curves:
+            points = pd.concat(self.curves)
+            # With fixed data every step is taken before the first update.
+            by_update = points.duplicated([*RUN, "step"]).any()
+            results.curves = points.assign(x=points["update" if by_update else "step"])[[*RUN, "x", "score"]]
+            results.x_label = "updates" if by_update else "environment steps"
+
+
+def _environment(condition: Condition) -> str:
+    return str(condition.settings.get("env.id") or condition.settings.get("env.name"))
+
+
+def _before_divergence(run: ScoredRun, reading: Reading) -> bool:
+    return isinstance(reading.step, float | int) and reading.step < run.status.step
+
+
+def _final(test: pd.DataFrame, validation: pd.DataFrame, reading: Reading) -> pd.DataFrame:
+    if isinstance(reading.step, float | int):
+        reached = validation[validation["step"] <= reading.step]
+        return reached[reached["update"] == reached["update"].max()]
+    return test
+
+
+def _means(episodes: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    return episodes.groupby(keys, sort=False, as_index=False)[["score"]].mean()

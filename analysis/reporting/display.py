@@ -1,0 +1,187 @@
+"""The tables that people read, as text. The terminal, HTML, Markdown and LaTeX all show these."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from worldsweep.analysis.reporting.findings import number, probability
+from worldsweep.analysis.results import Results
+
+MOST_ROWS = 400
+
+
+@dataclass
+class Table:
+    title: str
+    caption: str
+    cells: pd.DataFrame
+    text_columns: list[str]  # the others are numbers
+    marked: list[bool]  # rows with a difference that holds
+
+
+def _table(
+    title: str,
+    caption: str,
+    text: dict[str, pd.Series],
+    numbers: dict[str, pd.Series],
+    total: int,
+    source: str,
+    marked: list[bool] | None = None,
+    after: dict[str, pd.Series] | None = None,
+) -> Table:
+    cells = pd.DataFrame(text | numbers | (after or {})).astype(str)
+    cells = cells.loc[:, (cells != "").any()]
+    if total > len(cells):
+        caption += f" These are {len(cells)} of {total} rows; {source} has them all."
+    return Table(title, caption, cells, [*text, *(after or {})], marked or [False] * len(cells))
+
+
+def _interval(rows: pd.DataFrame) -> "pd.Series[str]":
+    return ("[" + rows["ci_low"].map(number) + ", " + rows["ci_high"].map(number) + "]").where(
+        rows["ci_low"].notna(), ""
+    )
+
+
+def _whole(values: "pd.Series[float]") -> "pd.Series[str]":
+    return values.map(lambda value: "" if pd.isna(value) else "> 1000" if value > 1000 else f"{value:.0f}")
+
+
+def _task(rows: pd.DataFrame, results: Results) -> dict[str, pd.Series]:
+    return {"Task": rows["task"]} if results.scores["task"].nunique() > 1 else {}
+
+
+def _pair(rows: pd.DataFrame, results: Results) -> dict[str, pd.Series]:
+    return _task(rows, results) | {"A": rows["a"].map(results.label), "B": rows["b"].map(results.label)}
+
+
+def summary_table(summary: pd.DataFrame, results: Results, sample_size: str) -> Table:
+    rows = summary.head(MOST_ROWS)
+    caption = (
+        f"Final {results.metric}; {sample_size}. The interval is Student's, of the mean. IQM is the mean of "
+        "the middle half."
+    )
+    if rows["auc"].notna().any():
+        caption += " AUC is the mean height of the learning curve."
+    if rows["diverged"].any():
+        caption += (
+            " Diverged runs are last in the median and IQM, and absent from n, the mean and its interval."
+        )
+    if rows["missing"].any():
+        caption += " Missing runs failed, are damaged or are unfinished, so these figures may flatter."
+    numbers = {
+        "n": rows["n"],
+        "Missing": rows["missing"].map(lambda count: str(count or "")),
+        "Diverged": rows["diverged"].map(lambda count: str(count or "")),
+        "Mean": rows["mean"].map(number),
+        "SD": rows["sd"].map(number),
+        "95% interval": _interval(rows),
+        "Median": rows["median"].map(number),
+        "IQM": rows["iqm"].map(number),
+        "AUC": rows["auc"].map(number),
+    }
+    text = _task(rows, results) | {"Condition": rows["condition"].map(results.label)}
+    return _table("Scores", caption, text, numbers, len(summary), "summary.csv")
+
+
+def accuracy_table(results: Results) -> Table | None:
+    measures = results.measures[results.measures["measure"].str.startswith("model/")]
+    if measures.empty:
+        return None
+    spans = measures.groupby(["task", "condition", "measure"], sort=False)["value"].agg(
+        ["mean", "min", "max"]
+    )
+    texts = spans["mean"].map(number)
+    texts += (" (" + spans["min"].map(number) + " to " + spans["max"].map(number) + ")").where(
+        spans["min"] < spans["max"], ""
+    )
+    wide = texts.unstack("measure", fill_value="", sort=False)
+    rows = wide.head(MOST_ROWS).reset_index()
+    return _table(
+        "Model accuracy",
+        "Measured in each run's test: the mean over seeds, and their range.",
+        _task(rows, results) | {"Condition": rows["condition"].map(results.label)},
+        {str(name).removeprefix("model/").replace("_", " ").capitalize(): rows[name] for name in wide},
+        len(wide),
+        "measures.csv",
+    )
+
+
+def comparison_table(title: str, pairs: pd.DataFrame, results: Results, method: str) -> Table:
+    """`pairs` holds the deciding row of each pair."""
+    rows = pairs.head(MOST_ROWS)
+    marked = rows["verdict"].isin(["higher", "lower"])
+    numbers = {
+        "n": rows["n_a"].astype(str).where(rows["test"] == "sequential", ""),
+        "A − B": rows["difference"].map(number),
+        "95% interval": _interval(rows),
+        "t": rows["statistic"].where(rows["test"] == "welch").map(number),
+        "p": rows["p"].map(probability),
+        "Adjusted p": rows["p_adjusted"].map(probability),
+    }
+    verdict = rows["verdict"] + marked.map({True: " *", False: ""})
+    lucky = rows["withheld_for"] != ""
+    verdict += lucky.map({True: " †", False: ""})
+    verdict += (" (" + rows["test"] + ")").where(~rows["test"].isin(["welch", "sequential"]), "")
+    caption = f"{method} A star marks a significant difference. Intervals are not corrected."
+    if lucky.any():
+        causes = " or ".join(rows["withheld_for"][lucky].unique())
+        caption += f" A dagger marks a small p that cannot be trusted, because of {causes}."
+    return _table(
+        title,
+        caption,
+        _pair(rows, results),
+        numbers,
+        len(pairs),
+        "comparisons.csv",
+        marked.tolist(),
+        {"A is": verdict},
+    )
+
+
+def evidence_table(comparisons: pd.DataFrame, results: Results, unit: str) -> Table:
+    primary = comparisons[comparisons["primary"]]
+    pairs = primary[primary["decides"]].set_index(["task", "a", "b"], drop=False)
+    rows = pairs.head(MOST_ROWS)
+    numbers = {
+        "Effect size": rows["effect_size"].map(number),
+        "Detectable": rows["detectable_effect"].map(number),
+        f"{unit.title()}s needed": _whole(rows["seeds_needed"]),
+        "P(A > B)": rows["probability_of_improvement"].map(number),
+    }
+    names = {
+        "permutation": "Permutation",
+        "mann_whitney": "Mann-Whitney",
+        "levene": "Levene",
+        "equivalence": "TOST",
+    }
+    for test, name in names.items():
+        own = primary[primary["test"] == test].set_index(["task", "a", "b"]).reindex(rows.index)
+        out_of_reach = own["note"].fillna("").astype(str).str.startswith("cannot reach")
+        numbers[name] = own["p_adjusted"].map(probability).astype(str) + out_of_reach.map(
+            {True: " †", False: ""}
+        )
+    caption = (
+        f"The effect size observed, the smallest detectable, and the {unit}s that each condition needs, for "
+        "power 0.8 in one uncorrected test; the probability of improvement; and the other tests' adjusted p. "
+        "Levene's compares spread. A dagger marks a test that cannot reach significance with this few scores "
+        "or resamples."
+    )
+    return _table(
+        "Effect sizes, power and other tests",
+        caption,
+        _pair(rows, results),
+        numbers,
+        len(pairs),
+        "comparisons.csv",
+    )
+
+
+def aggregate_table(aggregates: pd.DataFrame, results: Results, pooling: str) -> Table:
+    numbers = {
+        "n": aggregates["n"],
+        "IQM": aggregates["iqm"].map(number),
+        "95% interval": _interval(aggregates),
+    }
+    text = {"Condition": aggregates["condition"].map(results.label)}
+    caption = f"{pooling} The interval is a stratified bootstrap's."
+    return _table("Across tasks", caption, text, numbers, len(aggregates), "aggregate.csv")

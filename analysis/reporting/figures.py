@@ -1,0 +1,357 @@
+"""The report's figures, sized for a paper's column or page."""
+
+import io
+import math
+import re
+import textwrap
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import EngFormatter, MaxNLocator
+
+from worldsweep.analysis.results import Chart, Results, plain_tasks
+from worldsweep.analysis.stats.summary import half_width, profiles
+
+# Okabe and Ito's colours, without the yellow. With the dashes and markers they tell 21 conditions apart.
+COLOURS = ["#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000"]
+DASHES, MARKERS = ["-", "--", ":"], ["o", "s", "^"]
+VERDICT_MARKERS: dict[int, Any] = {0: "v", 2: "^", 3: "o"}
+MOST_CONDITIONS, MOST_TASKS, MOST_BANDS, MOST_POINTS = 21, 12, 7, 200
+COLUMN, PAGE, DPI = 3.4, 6.9, 200  # inches
+STYLE: Any = {
+    "font.size": 7,
+    "axes.titlesize": 7.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.linewidth": 0.6,
+    "axes.titley": 1.0,
+    "lines.linewidth": 1.1,
+    "lines.markersize": 3,
+    "legend.frameon": False,
+    "text.parse_math": False,
+    "pdf.fonttype": 42,
+}
+
+
+@dataclass
+class Picture:
+    name: str
+    caption: str
+    png: bytes
+    pdf: bytes
+    inches: float
+
+
+def draw_all(
+    results: Results,
+    summary: pd.DataFrame,
+    pairs: pd.DataFrame,
+    pooled: pd.DataFrame,
+    aggregates: pd.DataFrame,
+) -> list[Picture]:
+    artist = _Artist(results, summary)
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        drawn = [artist.curves(), artist.scores(), artist.difficulty(), artist.matrix(pairs)]
+        drawn += [artist.chart(chart, number) for number, chart in enumerate(results.charts, 1)]
+        if not aggregates.empty:
+            drawn += [artist.aggregate(aggregates), artist.profiles(pooled)]
+        return [
+            _saved(name, caption + artist.limits, figure) for name, caption, figure in filter(None, drawn)
+        ]
+
+
+def _saved(name: str, caption: str, figure: Figure) -> Picture:
+    png, pdf = io.BytesIO(), io.BytesIO()
+    figure.savefig(png, format="png", dpi=DPI, pil_kwargs={"compress_level": 3})
+    figure.set_layout_engine("none")  # laying out is the slow part, and once is enough
+    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    return Picture(name, caption, png.getvalue(), pdf.getvalue(), figure.get_figwidth())
+
+
+Drawn = tuple[str, str, Figure] | None
+
+
+class _Artist:
+    def __init__(self, results: Results, summary: pd.DataFrame) -> None:
+        self.results, self.summary = results, summary.set_index(["task", "condition"])
+        conditions, tasks = list(results.scores["condition"].unique()), plain_tasks(summary["task"])
+        ranks = summary.assign(rank=summary.groupby("task")["mean"].rank(pct=True))
+        best = ranks.groupby("condition")["rank"].mean().fillna(0).nlargest(MOST_CONDITIONS).index
+        self.conditions, self.tasks = [name for name in conditions if name in best], tasks[:MOST_TASKS]
+        self.labels = [textwrap.fill(results.label(name), 34, max_lines=3) for name in self.conditions]
+        self.row_height = 0.05 + 0.11 * max(label.count("\n") + 1 for label in self.labels)
+        self.label_width = _width(self.labels)
+        self.limits = ""
+        if len(conditions) > MOST_CONDITIONS:
+            self.limits += f" Only the {MOST_CONDITIONS} highest-ranking conditions are drawn."
+        if len(tasks) > MOST_TASKS:
+            self.limits += f" Only the first {MOST_TASKS} tasks are drawn; choose others with --task."
+
+    def curves(self) -> Drawn:
+        curves = self.results.curves
+        curves = curves[curves["task"].isin(self.tasks) & curves["condition"].isin(self.conditions)]
+        lengths = curves.groupby("task", sort=False)["x"].nunique()
+        if not (tasks := [task for task in self.tasks if lengths.get(task, 0) > 1]):
+            return None
+        figure, panels = self._panels(tasks, 1.7, legend=self.labels)
+        by_panel = dict(iter(curves.groupby(["task", "condition"])))
+        for task, axes in panels.items():
+            for number, condition in enumerate(self.conditions):
+                if (points := by_panel.get((task, condition))) is None:
+                    continue
+                if not points["x"].any():  # an agent that is not trained
+                    axes.axhline(points["score"].mean(), **_style(number, marker=False))
+                else:
+                    self._line(axes, number, *_across_seeds(points))
+            axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        self._axis_names(panels, self.results.x_label, self.results.metric)
+        return "learning_curves", f"Learning curves: the mean over seeds{self._bands}.", figure
+
+    def scores(self) -> Drawn:
+        height = 0.5 + self.row_height * len(self.conditions) + 0.06 * min(len(self.conditions), 6)
+        figure, panels = self._panels(self.tasks, height, sharey=True)
+        by_panel = dict(iter(self.results.scores.groupby(["task", "condition"])))
+        for task, axes in panels.items():
+            present = [(row, name) for row, name in enumerate(self.conditions) if (task, name) in by_panel]
+            x, y, colours = [], [], []
+            for row, name in present:
+                values = by_panel[task, name]["score"].dropna()
+                x += values.tolist()
+                y += (row - 0.15 + 0.12 * np.sin(2.4 * np.arange(len(values)))).tolist()
+                colours += [_style(row)["color"]] * len(values)
+                if count := self.summary.loc[(task, name), "diverged"]:
+                    place = axes.get_yaxis_transform()
+                    axes.text(
+                        0.01, row - 0.3, f"{count} diverged", transform=place, va="center", fontsize=5.5
+                    )
+            axes.scatter(x, y, 7, colours, alpha=0.75, linewidths=0, rasterized=len(x) > 2000)
+            stats = self.summary.loc[[(task, name) for _, name in present]]
+            self._estimates(axes, np.array([row + 0.2 for row, _ in present]), stats, "mean")
+        self._axis_names(panels, self.results.metric, "")
+        return "final_scores", "Every final score, above the mean and its 95% interval.", figure
+
+    def difficulty(self) -> Drawn:
+        tasks = self.summary.index.unique("task")
+        levels = {task: float(task[4:]) for task in tasks if re.fullmatch(r"ood_\d*\.?\d+", task)}
+        if len(levels) < 2:
+            return None
+        figure, panels = self._panels([""], 2.0, legend=self.labels)
+        for number, condition in enumerate(self.conditions):
+            ordered = sorted(levels, key=levels.__getitem__)
+            rows = self.summary.reindex([(task, condition) for task in ordered])
+            x = np.array([levels[task] for task in ordered])
+            self._line(
+                panels[""], number, x, rows["mean"].to_numpy(), (rows["ci_high"] - rows["mean"]).to_numpy()
+            )
+        panels[""].set_xticks(sorted(levels.values()))
+        self._axis_names(panels, "difficulty, out of distribution", self.results.metric)
+        return "ood_difficulty", f"Out of distribution: the mean over seeds{self._bands}.", figure
+
+    def chart(self, chart: Chart, count: int) -> Drawn:
+        """What ends in no number is a level line."""
+        rows, lines = self.summary.reset_index(), dict[str, dict[float, Any]]()
+        prefix = f"{chart.task}/"
+        for row in rows[
+            rows["task"].str.startswith(prefix) if chart.ways else rows["task"] == chart.task
+        ].itertuples():
+            name = self.results.label(str(row.condition)) + (
+                f", {str(row.task)[len(prefix) :]}" if chart.ways else ""
+            )
+            match = re.fullmatch(r"(.+) (\d+\.?\d*)", name)
+            lines.setdefault(match[1] if match else name, {})[float(match[2]) if match else math.nan] = row
+        if not (ticks := sorted({x for points in lines.values() for x in points if not math.isnan(x)})):
+            return None
+        lines = dict(list(lines.items())[:MOST_CONDITIONS])
+        styles: list[dict[str, Any]] = [
+            _style(number) | ({"linestyle": "--", "marker": ""} if math.isnan(min(points)) else {})
+            for number, points in enumerate(lines.values())
+        ]
+        figure, panels = self._panels(
+            [""], 2.0, legend=[textwrap.fill(name, 34) for name in lines], styles=styles
+        )
+        for number, points in enumerate(lines.values()):
+            x, style = sorted(points), styles[number]
+            mean, high = (
+                np.array([getattr(points[each], name) for each in x]) for name in ("mean", "ci_high")
+            )
+            if math.isnan(x[0]):
+                panels[""].axhline(mean[0], **style, linewidth=0.8)
+            else:
+                places = np.searchsorted(ticks, x) + 0.04 * (number - len(lines) / 2)
+                panels[""].errorbar(places, mean, self._within(mean, high - mean), **style, elinewidth=0.6)
+        panels[""].set_xticks(range(len(ticks)), [f"{tick:g}" for tick in ticks])
+        self._axis_names(panels, chart.across, self.results.metric)
+        caption = (
+            f"On {chart.task}: the mean over seeds, with its 95% interval. Dashed lines are means alone."
+        )
+        return f"experiment_{count}", caption, figure
+
+    def matrix(self, pairs: pd.DataFrame) -> Drawn:
+        pairs = pairs[pairs["a"].isin(self.conditions) & pairs["b"].isin(self.conditions)]
+        if not (tasks := [task for task in self.tasks if (pairs["task"] == task).any()]):
+            return None
+        count, place = len(self.conditions), {name: n for n, name in enumerate(self.conditions)}
+        height = 0.5 + max(self.row_height, min(0.3, 1.6 / count)) * count
+        figure, panels = self._panels(tasks, height, sharey=True, narrowest=0.11 * count)
+        colours = ListedColormap(["#E69F00", "#E8E8E8", "#56B4E9", "#9AD9C4"])
+        for task, axes in panels.items():
+            rows = pairs[pairs["task"] == task]
+            a, b = rows["a"].map(place).to_numpy(), rows["b"].map(place).to_numpy()
+            cells = np.full((count, count), np.nan)
+            cells[a, b] = rows["verdict"].map(
+                {"lower": 0, "undecided": 1, "higher": 2, "equivalent": 3, "typically equivalent": 3}
+            )
+            cells[b, a] = np.where(cells[a, b] == 3, 3, 2 - cells[a, b])
+            edges = np.arange(count + 1) - 0.5
+            axes.pcolormesh(
+                edges, edges, cells, cmap=colours, vmin=0, vmax=3, edgecolors="white", linewidth=0.6
+            )
+            for value, marker in VERDICT_MARKERS.items():
+                y, x = np.nonzero(np.equal(cells, value))
+                axes.scatter(x, y, 12, "black", marker=marker, linewidths=0)
+            self._rows(axes, [f"{label}  {n + 1}" for n, label in enumerate(self.labels)])
+            axes.set_xticks(range(count), [str(n + 1) for n in range(count)], fontsize=7 if count < 12 else 5)
+            axes.tick_params(length=0)
+            axes.spines[:].set_visible(False)
+        caption = (
+            "Each row against each column: significantly higher (triangle up, blue), significantly lower "
+            "(triangle down, orange), equivalent or typically so (dot), "
+            "undecided (grey) or not tested (blank)."
+        )
+        return "pairwise", caption, figure
+
+    def aggregate(self, aggregates: pd.DataFrame) -> Drawn:
+        figure, panels = self._panels([""], 0.7 + self.row_height * len(self.conditions))
+        rows = aggregates.set_index("condition").reindex(self.conditions)
+        self._estimates(panels[""], np.arange(len(rows)), rows, "iqm")
+        self._axis_names(panels, "IQM over all tasks", "")
+        return "aggregate_iqm", "The IQM over all tasks, with its 95% stratified bootstrap interval.", figure
+
+    def profiles(self, pooled: pd.DataFrame) -> Drawn:
+        figure, panels = self._panels([""], 2.0, legend=self.labels)
+        shares = profiles(pooled[pooled["condition"].isin(self.conditions)])
+        for number, condition in enumerate(self.conditions):
+            own = shares[shares["condition"] == condition]
+            panels[""].step(own["threshold"], own["share"], where="post", **_style(number), markevery=25)
+        self._axis_names(panels, "score", "share of runs above it")
+        return "performance_profiles", "Performance profiles over all tasks.", figure
+
+    @property
+    def _bands(self) -> str:
+        return (
+            ", with its 95% interval"
+            if len(self.conditions) <= MOST_BANDS
+            else ", with 95% intervals as bars at the end"
+        )
+
+    def _line(self, axes: Axes, number: int, x: Any, mean: Any, half: Any) -> None:
+        style = _style(number)
+        axes.plot(x, mean, **style, markevery=max(1, len(x) // 6))
+        below, above = self._within(mean, half)
+        if len(self.conditions) <= MOST_BANDS:
+            axes.fill_between(x, mean - below, mean + above, color=style["color"], alpha=0.15, linewidth=0)
+        else:
+            axes.plot(
+                [x[-1]] * 2, [mean[-1] - below[-1], mean[-1] + above[-1]], color=style["color"], linewidth=0.6
+            )
+
+    def _within(self, mean: Any, half: Any) -> list[Any]:
+        """How far an interval is drawn below and above. A rate stays between 0 and 1."""
+        return (
+            [np.minimum(half, room) for room in (mean, 1 - mean)]
+            if self.results.metric == "success"
+            else [half] * 2
+        )
+
+    def _estimates(self, axes: Axes, y: Any, rows: pd.DataFrame, column: str) -> None:
+        axes.hlines(y, rows["ci_low"], rows["ci_high"], "black", linewidth=0.9)
+        axes.plot(rows[column], y, "D", color="black", markersize=2.5)
+        self._rows(axes, self.labels)
+
+    def _rows(self, axes: Axes, labels: list[str]) -> None:
+        if axes.get_subplotspec().is_first_col():  # type: ignore[union-attr]
+            axes.set_yticks(range(len(labels)), labels)
+        else:
+            axes.set_yticks([])
+        axes.set_ylim(len(labels) - 0.4, -0.6)
+
+    def _panels(
+        self,
+        tasks: list[str],
+        height: float,
+        *,
+        legend: Sequence[str] = (),
+        styles: Sequence[dict[str, Any]] = (),
+        sharey: bool = False,
+        narrowest: float = 1.3,
+    ) -> tuple[Figure, dict[str, Axes]]:
+        """One for each task, `height` inches tall."""
+        labels = self.label_width if sharey else 0
+        width = COLUMN if len(tasks) == 1 else PAGE
+        columns = max(
+            1, min(len(tasks), 2 if len(tasks) == 4 else 3, int((width - labels) / max(narrowest, 1.3)))
+        )
+        rows = math.ceil(len(tasks) / columns)
+        legend_columns = max(1, min(len(legend), int(width / (_width(legend) + 0.55))))
+        legend_height = math.ceil(len(legend) / legend_columns) * self.row_height
+        figure = Figure(
+            figsize=(max(width, labels + narrowest + 0.3), rows * height + 0.2 + legend_height),
+            dpi=DPI,
+            layout="constrained",
+        )
+        grid = figure.add_gridspec(rows, columns)
+        panels = {task: figure.add_subplot(grid[divmod(n, columns)]) for n, task in enumerate(tasks)}
+        for task, axes in panels.items():
+            if len(self.tasks) > 1:
+                axes.set_title(textwrap.fill(task, 32, max_lines=2))
+            axes.xaxis.set_major_locator(MaxNLocator(4))
+            axes.yaxis.set_major_locator(MaxNLocator(5))
+        if legend:
+            handles = [Line2D([], [], **style) for style in styles or map(_style, range(len(legend)))]
+            figure.legend(
+                handles,
+                legend,
+                loc="outside lower center",
+                ncols=legend_columns,
+                handlelength=2.8,
+                columnspacing=1,
+            )
+        return figure, panels
+
+    @staticmethod
+    def _axis_names(panels: dict[str, Axes], x: str, y: str) -> None:
+        for number, axes in enumerate(panels.values()):
+            columns = axes.get_subplotspec().get_geometry()[1]  # type: ignore[union-attr]
+            axes.set_xlabel(x if number + columns >= len(panels) else "")
+            axes.set_ylabel(y if number % columns == 0 else "")
+
+
+def _width(labels: Sequence[str]) -> float:
+    return 0.058 * max((len(line) for label in labels for line in label.splitlines()), default=0)
+
+
+def _style(number: int, *, marker: bool = True) -> dict[str, Any]:
+    lap, colour = divmod(number, len(COLOURS))
+    shape = MARKERS[(lap + colour) % len(MARKERS)] if marker else ""
+    return {"color": COLOURS[colour], "linestyle": DASHES[lap], "marker": shape}
+
+
+def _across_seeds(points: pd.DataFrame) -> Iterator[Any]:
+    """A grid of x, the mean there, and half its interval. Seeds are interpolated, and never extrapolated."""
+    x, score = points["x"].to_numpy(float), points["score"].to_numpy(float)
+    grid = np.unique(x)
+    if len(grid) > MOST_POINTS:
+        grid = np.linspace(grid[0], grid[-1], MOST_POINTS)
+    ordered = (rows[x[rows].argsort()] for rows in points.groupby("seed").indices.values())
+    lines = pd.DataFrame([np.interp(grid, x[rows], score[rows], np.nan, np.nan) for rows in ordered])
+    return iter([grid, lines.mean().to_numpy(), np.asarray(half_width(lines.std(), lines.count()))])

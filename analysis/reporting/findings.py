@@ -1,0 +1,163 @@
+"""What a report found, and how, in plain words."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from worldsweep.analysis.options import Testing, Unit
+from worldsweep.analysis.results import Results
+from worldsweep.analysis.stats import cautions
+
+MOST = 15  # sentences of one kind
+TEST_NAMES = {
+    "welch": "Welch's t test",
+    "permutation": "the permutation test",
+    "mann_whitney": "the Mann-Whitney test",
+    "sequential": "the sequential test",
+}
+STOPPED = (
+    "Seeds were added until each pair was decided. The verdicts allow for that. The intervals and the "
+    "other tests do not, and a difference that stopped a study early tends to be overstated."
+)
+WITHHELD = {
+    cautions.LUCK: "So few {unit}s can still fall this far apart by luck.",
+    cautions.COUNTS: "With such unequal counts of {unit}s, that p is too small.",
+    cautions.MISSING: "The runs that have no score could overturn that.",
+    cautions.STOPPING: "That p does not allow for the seeds having been added until the study was decided.",
+}
+CORRECTIONS = {"holm": "Holm's correction", "bonferroni": "Bonferroni's correction", "none": "no correction"}
+
+
+def number(value: Any) -> str:
+    """Three significant figures and at least one decimal, with an exponent only if it is extreme."""
+    if pd.isna(value):
+        return ""
+    if value and not 1e-4 <= abs(value) < 1e9:
+        return f"{value:.2e}"
+    decimals = max(1, 2 - int(np.floor(np.log10(abs(value or 0.1)))))
+    return f"{value:z.{decimals}f}"
+
+
+def probability(p: Any) -> str:
+    return "" if pd.isna(p) else f"{p:.1e}" if p < 0.001 else f"{p:.3f}"
+
+
+def findings(
+    results: Results, comparisons: pd.DataFrame, testing: Testing, unit: Unit
+) -> dict[str, list[str]]:
+    """Sentences under headings. Only primary comparisons are findings."""
+    pairs = comparisons[comparisons["decides"].astype(bool) & comparisons["primary"].astype(bool)]
+    pairs = pairs.sort_values(["p_verdict", "p"], kind="stable")
+    several_tasks = results.scores["task"].nunique() > 1
+    found = {}
+    for heading, verdicts in [
+        ("Differences that hold", ["higher", "lower"]),
+        (f"Equivalent to within {testing.margin}", ["equivalent"]),
+        (f"Typical runs are equivalent to within {testing.margin}", ["typically equivalent"]),
+        ("Undecided, which does not mean the same", ["undecided"]),
+        ("Could not be tested", ["untested"]),
+    ]:
+        rows = pairs[pairs["verdict"].isin(verdicts)]
+        found[heading] = _shortened(
+            [
+                (f"On {row.task}: " if several_tasks else "") + _sentence(row, results, testing, unit)
+                for row in rows.head(MOST).itertuples()
+            ],
+            len(rows),
+            "in comparisons.csv",
+        )
+    if comparisons.empty:
+        found["Could not be tested"] = ["No task has two conditions to compare."]
+    elif unit == "seed" and (pairs[["n_a", "n_b"]].max(axis=1) == 1).all():
+        found["Could not be tested"].append(
+            "Each condition has one run. Add seeds; or, to compare these very models, use --unit episode."
+        )
+    found["Left out of the scores"] = [f"{text.rstrip('.')}." for text in results.left_out]
+    found["Keep in mind"] = results.notes
+    if standing := results.standing:
+        going_on = (
+            ["The study is not finished: run the same `worldsweep decide` again."]
+            if standing.wanted()
+            else []
+        )
+        found["Keep in mind"] = [*going_on, STOPPED, *results.notes]
+    if unit == "episode":
+        warning = "The sample is the episode, so this compares these trained models, and not the methods."
+        found["Keep in mind"] = [warning, *results.notes]
+    return {heading: sentences for heading, sentences in found.items() if sentences}
+
+
+def _shortened(sentences: list[str], total: int, where: str) -> list[str]:
+    return sentences + ([f"{total - len(sentences)} more are {where}."] if total > len(sentences) else [])
+
+
+def _sentence(row: Any, results: Results, testing: Testing, unit: Unit) -> str:
+    """About b, since a is the baseline if there is one."""
+    a, b = results.label(row.a), results.label(row.b)
+    if row.verdict == "untested":
+        return f"{b} against {a}: {row.note}."
+    p = f"adjusted p = {probability(row.p_adjusted)}"
+    if row.test != "welch":
+        p += f" by {TEST_NAMES[row.test]}"
+    if np.isnan(row.difference):
+        verb = {"higher": "ranks lower than", "lower": "ranks higher than"}.get(row.verdict, "against")
+        return (
+            f"{b} {verb} {a}, with diverged runs last: one of its runs beats one of the other's "
+            f"{1 - row.probability_of_improvement:.0%} of the time ({p})."
+            + (" " + WITHHELD[row.withheld_for].format(unit=unit) if row.withheld_for else "")
+        )
+    sign = {"higher": 1, "lower": -1}.get(row.verdict, 1 if row.difference > 0 else -1)
+    low, high = sorted([sign * row.ci_low, sign * row.ci_high])
+    interval = "" if np.isnan(low) else f"95% interval {number(low)} to {number(high)}; "
+    size = f"{number(sign * row.difference)} {'lower' if sign > 0 else 'higher'} than {a} ({interval}{p})."
+    if row.verdict.endswith("equivalent"):
+        unseen = cautions.unseen_share(min(row.n_a, row.n_b), testing.alpha)
+        return (
+            f"{b} scores {size} So many {unit}s cannot rule out a failure that strikes up to {unseen:.0%} of "
+            "runs" + (", so the means may still differ." if row.verdict != "equivalent" else ".")
+        )
+    if row.verdict != "undecided":
+        return f"{b} scores {size}"
+    text = f"{b} scored {size}"
+    if row.withheld_for:
+        text += " " + WITHHELD[row.withheld_for].format(unit=unit)
+    elif row.missing_a or row.missing_b:
+        text += f" That leaves out {row.missing_a + row.missing_b} run(s) with no score."
+    if np.isnan(row.seeds_to_decide):
+        return text
+    if row.seeds_to_decide > 1000:
+        return f"{text} Deciding so small a difference would take over 1,000 {unit}s each."
+    return f"{text} If it is real, about {row.seeds_to_decide:.0f} {unit}s each would decide it."
+
+
+def method(results: Results, comparisons: pd.DataFrame, testing: Testing, unit: Unit) -> str:
+    """One sentence for a caption: the test, the correction and n."""
+    if standing := results.standing:
+        family = len(standing.pairs)
+        return (
+            f"Two-sided group-sequential permutation test, in batches of {standing.batch} up to "
+            f"{standing.budget} seeds, with Holm's correction over {family} primary "
+            f"comparison{'s' * (family != 1)}, at the {standing.alpha:g} level; "
+            f"{sample_size(results, unit)}."
+        )
+    pairs = comparisons[comparisons["decides"].astype(bool)]
+    counted = comparisons if testing.family == "all" else pairs
+    family = int(counted.loc[counted["primary"].astype(bool), "p"].notna().sum())
+    members = "test" if testing.family == "all" else "comparison"
+    over = "" if testing.correction == "none" else f" over {family} primary {members}{'s' * (family != 1)}"
+    others = "".join(
+        f" Pairs marked {test} are decided by {TEST_NAMES[test]}, because {cause}."
+        for test, cause in [("mann_whitney", "a run diverged"), ("permutation", "neither condition varies")]
+        if (pairs["test"] == test).any()
+    )
+    return (
+        f"Two-sided Welch's t test with {CORRECTIONS[testing.correction]}{over}, at the {testing.alpha:g} "
+        f"level; {sample_size(results, unit)}.{others}"
+    )
+
+
+def sample_size(results: Results, unit: Unit) -> str:
+    sizes = results.scores.groupby(["condition", "task"]).size()
+    span = f"{sizes.min()}" if sizes.min() == sizes.max() else f"{sizes.min()} to {sizes.max()}"
+    return f"n = {span} {unit}{'s' * (span != '1')} per condition"

@@ -1,0 +1,121 @@
+"""A whole report, from results."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pandas as pd
+
+from worldsweep.analysis.options import Testing, Unit
+from worldsweep.analysis.reporting import display, documents
+from worldsweep.analysis.reporting.figures import draw_all
+from worldsweep.analysis.reporting.findings import findings, method, sample_size
+from worldsweep.analysis.reporting.output import write_files
+from worldsweep.analysis.results import ReportError, Results, listing
+from worldsweep.analysis.stats.comparisons import compare
+from worldsweep.analysis.stats.summary import aggregate, pool, summarise, tidy
+
+
+@dataclass
+class Report:
+    summary: pd.DataFrame
+    comparisons: pd.DataFrame
+    findings: dict[str, list[str]]
+    main_tables: list[display.Table]
+
+
+def write_report(
+    results: Results,
+    folder: str | Path,
+    testing: Testing | None = None,
+    unit: Unit = "seed",
+    title: str = "Report",
+) -> Report:
+    """`unit` says what a row of the scores is."""
+    results = replace(results, scores=tidy(results.scores))
+    testing = testing or Testing()
+    if testing.baseline is not None:
+        testing = replace(testing, baseline=condition_called(testing.baseline, results))
+    testing = replace(
+        testing, baseline=testing.baseline or results.baseline, primary=testing.primary or results.primary
+    )
+    if standing := results.standing:
+        if testing.alpha not in (Testing.alpha, standing.alpha) or (testing.correction, testing.family) != (
+            "holm",
+            "test",
+        ):
+            raise ReportError(
+                f"this study's seeds were chosen by a test at alpha {standing.alpha:g} with Holm's "
+                "correction, so its report takes no --alpha, --correction or --family"
+            )
+        testing = replace(testing, alpha=standing.alpha)
+    comparisons = compare(results.scores, testing, standing)
+    summary = summarise(results.scores, results.curves)
+    pooled, pooling = pool(results.scores, testing.normalise)
+    aggregates = aggregate(pooled)
+    pairs = comparisons[comparisons["decides"].astype(bool)]
+    primary = pairs["primary"].astype(bool)
+
+    caption = method(results, comparisons, testing, unit)
+    main_tables = [display.summary_table(summary, results, sample_size(results, unit))]
+    main_tables += filter(None, [display.accuracy_table(results)])
+    more_tables = []
+    if not aggregates.empty:
+        main_tables.append(display.aggregate_table(aggregates, results, pooling))
+    if primary.any():
+        main_tables.append(display.comparison_table("Comparisons", pairs[primary], results, caption))
+        more_tables.append(display.evidence_table(comparisons, results, unit))
+    if not primary.all():
+        others = "pairs that were not declared" if testing.primary or standing else "tasks with a suffix"
+        tests = "Fixed-sample tests" if standing else "The same tests"
+        caption = f"{tests} on the {others}, corrected among themselves. They are leads, not findings."
+        more_tables.append(
+            display.comparison_table("Exploratory comparisons", pairs[~primary], results, caption)
+        )
+    report = Report(summary, comparisons, findings(results, comparisons, testing, unit), main_tables)
+
+    pictures = draw_all(results, summary, pairs, pooled, aggregates)
+    content = {
+        "title": title,
+        "findings": report.findings,
+        "tables": main_tables + more_tables,
+        "pictures": pictures,
+    }
+    files = {name: documents.render(name, **content) for name in ("index.html", "report.md", "tables.tex")}
+    files["scores.csv"] = documents.csv(results.scores)
+    files["summary.csv"] = documents.csv(
+        summary.assign(label=summary["condition"].map(results.label))[
+            [*summary.columns[:-1], "label", "missing"]
+        ]
+    )
+    files["comparisons.csv"] = documents.csv(comparisons)
+    if not results.curves.empty:
+        files["curves.csv"] = documents.csv(results.curves.rename(columns={"x": results.x_label}))
+    if not results.measures.empty:
+        files["measures.csv"] = documents.csv(results.measures)
+    if not aggregates.empty:
+        files["aggregate.csv"] = documents.csv(aggregates)
+    for picture in pictures:
+        files |= {f"figures/{picture.name}.png": picture.png, f"figures/{picture.name}.pdf": picture.pdf}
+    write_files(Path(folder), files)
+    return report
+
+
+def condition_called(name: str, results: Results) -> str:
+    """By its name, its label, or the part of its label that only it has: `augment=none`, or `none`."""
+    labels = {condition: results.label(condition) for condition in results.scores["condition"].unique()}
+    wanted = set(name.casefold().split())
+    for matches in (
+        [condition for condition, label in labels.items() if name in (condition, label)],
+        [condition for condition, label in labels.items() if name.casefold() == label.casefold()],
+        [
+            condition
+            for condition, label in results.labels.items()
+            if condition in labels
+            and wanted <= {*label.casefold().split(), *label.casefold().replace("=", " ").split()}
+        ],
+    ):
+        if len(matches) == 1:
+            return matches[0]
+    problem = "could be several conditions" if matches else "is none of the conditions"
+    choices = listing((f"'{labels[condition]}'" for condition in matches or labels), 40)
+    raise ReportError(f"the baseline '{name}' {problem}. Valid choices: {choices}")

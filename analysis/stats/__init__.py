@@ -1,0 +1,1 @@
+"""Summaries, tests, corrections and verdicts."""

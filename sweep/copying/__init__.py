@@ -1,1 +1,0 @@
-"""W&B as a copy of the run files."""

@@ -1,0 +1,1 @@
+"""Which runs a sweep has to make, and in which folders."""

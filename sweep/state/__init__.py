@@ -1,0 +1,1 @@
+"""Which runs are live, and who means to make them."""

@@ -1,0 +1,1 @@
+"""Copying runs to W&B."""
