@@ -56,7 +56,7 @@ class Acceleration:
     def apply(self, agent: Agent) -> None:
         if not self.module:
             return
-        from worldsweep.agents.fast.wrapping import Licence
+        from worldsweep.agents.fast.wrapping import FastPath
 
         if self.departure:
             log.warning(
@@ -65,7 +65,7 @@ class Acceleration:
                 self.label,
                 self.departure,
             )
-        self.module.accelerate(agent, Licence(self.compute, not self.departure, self.all_ours))
+        self.module.accelerate(agent, FastPath(self.compute, not self.departure, self.all_ours))
 
     def compile_kernels(self, agent: Agent) -> None:
         """Fills Numba's cache, once before a local sweep. The agent is then thrown away."""

@@ -12,7 +12,7 @@ from torch.nn import functional
 from worldsweep.agents.fast import vision
 from worldsweep.agents.fast.activations import LANES, gru_gates
 from worldsweep.agents.fast.threads import in_microbatches
-from worldsweep.agents.fast.wrapping import Licence, in_bfloat16, swap_modules
+from worldsweep.agents.fast.wrapping import FastPath, in_bfloat16, swap_modules
 from worldsweep.agents.planet.agent import Planet
 from worldsweep.agents.planet.controller import Controller
 from worldsweep.agents.planet.model import WorldModel
@@ -23,31 +23,31 @@ CACHED_STATES = 120_000  # numbers in a microbatch of imagined states
 NARROW = 128  # on a CPU, a belief of fewer numbers is several times slower in bfloat16
 
 
-def accelerate(planet: Planet, licence: Licence) -> None:
+def accelerate(planet: Planet, path: FastPath) -> None:
     agent: Any = planet  # whose methods are replaced
-    model, settings, compute = agent.model, planet.settings, licence.compute
-    if licence.shortcuts:
-        _swap_layers(model, licence)
+    model, settings, compute = agent.model, planet.settings, path.compute
+    if path.shortcuts:
+        _swap_layers(model, path)
     if compute.bfloat16:
         model.encoder.forward = partial(in_bfloat16, compute.device, model.encoder.forward)
         model.decoder.error = partial(in_bfloat16, compute.device, model.decoder.error)
-        if not (licence.on_cpu and settings.rssm.belief < NARROW):
+        if not (path.on_cpu and settings.rssm.belief < NARROW):
             model.rollout = partial(_rollout_in_bfloat16, model.rollout)
-    if licence.shortcuts and licence.on_cpu:
-        model.rollout = partial(_rollout_in_microbatches, model.rollout, licence.threads)
-    model.imagine = licence.recorded(model.imagine, ours=licence.shortcuts)
+    if path.shortcuts and path.on_cpu:
+        model.rollout = partial(_rollout_in_microbatches, model.rollout, path.threads)
+    model.imagine = path.recorded(model.imagine, ours=path.shortcuts)
 
-    licence.microbatch(
+    path.microbatch(
         planet.optimisers["model"],
-        lambda batch: min(licence.threads, batch.observations.numel() // vision.CACHED_PIXELS),
+        lambda batch: min(path.threads, batch.observations.numel() // vision.CACHED_PIXELS),
         dim=1,
     )
     # Strided convolutions keep a CPU busy with arithmetic, and a tape would only copy their results.
-    if settings.vision.kind != "convolutions" or not licence.on_cpu:
-        agent.learn_model = licence.recorded(agent.learn_model, ours=licence.all_ours)
-        agent.learn_value = licence.recorded(agent.learn_value, ours=False)
-    if not licence.on_cpu:  # on a CPU the model's own recordings are enough
-        agent.make_controller = partial(_recorded_controller, agent.make_controller, licence)
+    if settings.vision.kind != "convolutions" or not path.on_cpu:
+        agent.learn_model = path.recorded(agent.learn_model, ours=path.all_ours)
+        agent.learn_value = path.recorded(agent.learn_value, ours=False)
+    if not path.on_cpu:  # on a CPU the model's own recordings are enough
+        agent.make_controller = partial(_recorded_controller, agent.make_controller, path)
         agent.controller = agent.make_controller(planet.context.planner, planet.explorers)
 
 
@@ -66,7 +66,7 @@ class FusedGru(nn.GRUCell):
         return gru_gates(from_input, functional.linear(belief, self.weight_hh, self.bias_hh), belief)
 
 
-def _swap_layers(model: WorldModel, licence: Licence) -> None:
+def _swap_layers(model: WorldModel, path: FastPath) -> None:
     settings, both_ours = (
         model.settings.vision,
         {type(model.encoder), type(model.decoder)} <= vision.STAND_INS.keys(),
@@ -80,7 +80,7 @@ def _swap_layers(model: WorldModel, licence: Licence) -> None:
     swap_modules(model.encoder, vision.STAND_INS)
     if not model.spec.beside:  # whose frames lie in one row with the vectors
         swap_modules(model.decoder, vision.STAND_INS)
-    if licence.on_cpu:
+    if path.on_cpu:
         swap_modules(model.rssm, {nn.GRUCell: FusedGru})
 
 
@@ -107,9 +107,9 @@ def _rollout_in_microbatches(
 
 
 def _recorded_controller(
-    make: Callable[[Planner, int], Controller], licence: Licence, planner: Planner, rows: int
+    make: Callable[[Planner, int], Controller], path: FastPath, planner: Planner, rows: int
 ) -> Controller:
     controller = make(planner, rows)
     if type(planner) is Cem:  # another planner may plan with more than torch
-        controller.decide = licence.recorded(controller.decide, ours=False)  # type: ignore[method-assign]
+        controller.decide = path.recorded(controller.decide, ours=False)  # type: ignore[method-assign]
     return controller

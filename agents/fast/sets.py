@@ -15,7 +15,7 @@ from worldsweep.agents.fast.attention import attention
 from worldsweep.agents.fast.convolution import CHANNELS, add_convolution
 from worldsweep.agents.fast.tape import constant
 from worldsweep.agents.fast.threads import in_microbatches, recording
-from worldsweep.agents.fast.wrapping import Licence, swap_modules
+from worldsweep.agents.fast.wrapping import FastPath, swap_modules
 from worldsweep.agents.sets.agent import SetAgent
 from worldsweep.agents.sets.cells import Transitions
 from worldsweep.agents.sets.layers import Attention
@@ -30,23 +30,23 @@ GPU_OBJECTS = 1 << 16  # in one pass of a search
 REMEMBERED = 1 << 27  # bytes, of the states whose actions an evaluation keeps
 
 
-def accelerate(set_agent: SetAgent, licence: Licence) -> None:
+def accelerate(set_agent: SetAgent, path: FastPath) -> None:
     agent: Any = set_agent  # whose methods are replaced
     # Without a guard, nothing else would notice that a new kind of cell has been met.
-    recorded = partial(licence.recorded, ours=licence.all_ours, watched=lambda: set_agent.cells.kinds)
-    if licence.shortcuts and licence.on_cpu:
+    recorded = partial(path.recorded, ours=path.all_ours, watched=lambda: set_agent.cells.kinds)
+    if path.shortcuts and path.on_cpu:
         swap_modules(set_agent.modules, STAND_INS)
         for module in set_agent.modules.modules():
             if isinstance(module, FusedAttention):
                 constant(module.slopes)
-    agent.simulator.in_batches = RecordedBatches(set_agent.simulator, licence, recorded)
-    if licence.all_ours:
+    agent.simulator.in_batches = RecordedBatches(set_agent.simulator, path, recorded)
+    if path.all_ours:
         agent.policy = partial(_remembering, agent.policy)
 
     objects = math.prod(set_agent.cells.objects(set_agent.replay.shape))
     for part in filter(None, (agent.q_learning, agent.model_learning)):
-        licence.microbatch(
-            part.optimiser, lambda batch: max(licence.threads, len(batch.action) * objects // CACHED_OBJECTS)
+        path.microbatch(
+            part.optimiser, lambda batch: max(path.threads, len(batch.action) * objects // CACHED_OBJECTS)
         )
         part.learn = recorded(part.learn)
     if agent.model_learning:
@@ -115,21 +115,21 @@ STAND_INS: dict[type, type] = {
 class RecordedBatches:
     """Stands in for a simulator's `in_batches`."""
 
-    def __init__(self, simulator: LearnedSimulator, licence: Licence, recorded: Callable[..., Any]) -> None:
-        self.simulator, self.licence, self.recorded = simulator, licence, recorded
+    def __init__(self, simulator: LearnedSimulator, path: FastPath, recorded: Callable[..., Any]) -> None:
+        self.simulator, self.path, self.recorded = simulator, path, recorded
         self.recordings: dict[object, Callable[..., Any]] = {}
 
     def __call__(self, function: Callable[..., Any], copies: int, *batch: Tensor) -> list[Tensor]:
-        licence, state = self.licence, batch[0]
+        path, state = self.path, batch[0]
         rows = max(
-            1, (MOST_OBJECTS if licence.on_cpu else GPU_OBJECTS) // (copies * self.simulator.objects(state))
+            1, (MOST_OBJECTS if path.on_cpu else GPU_OBJECTS) // (copies * self.simulator.objects(state))
         )
         if (key := (function.__name__, rows)) not in self.recordings:
-            self.recordings[key] = self.recorded(partial(_side_by_side, function, rows, licence.threads))
-        play, most, results = self.recordings[key], rows * licence.threads, []
+            self.recordings[key] = self.recorded(partial(_side_by_side, function, rows, path.threads))
+        play, most, results = self.recordings[key], rows * path.threads, []
         for parts in zip(*(column.split(most) for column in batch), strict=True):
             count = len(parts[0])
-            if licence.all_ours and not recording.get():  # padded, so that a few sizes serve all
+            if path.all_ours and not recording.get():  # padded, so that a few sizes serve all
                 padded = torch.arange(min(_rounded_up(count), most), device=state.device) % count
                 parts = tuple(part.index_select(0, padded) for part in parts)
             results.append(

@@ -16,8 +16,8 @@ from worldsweep.agents.fast.threads import in_microbatches
 
 
 @dataclass(frozen=True)
-class Licence:
-    """How much may be assumed of an agent's code. Guarded recordings assume nothing, and so serve all."""
+class FastPath:
+    """How much the fast path may assume of an agent's code."""
 
     compute: Compute
     shortcuts: bool  # the agent's own code is as released, so that other code may stand in for it

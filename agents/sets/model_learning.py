@@ -44,8 +44,8 @@ class ModelLearning(nn.Module):
         if not self.added_losses:
             return outputs
         observed, predicted = (
-            torch.stack([embeddings, following]).flatten(2, 3)
-            for following in (self.encoder(batch.next_obs), prediction.features)
+            torch.stack([embeddings, next_objects]).flatten(2, 3)
+            for next_objects in (self.encoder(batch.next_obs), prediction.features)
         )
         return self.added_losses(outputs, self._as_sequences(batch), observed, predicted, progress)
 

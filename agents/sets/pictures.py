@@ -12,7 +12,7 @@ from worldsweep.planners.graph import END, GraphSearch
 STEPS = 6  # of an episode, in the picture of attention
 SLOTS = 16
 GAP, CAPTION = 8, 16  # pixels
-HIGHLIGHT, EDGE, FATAL, PATH = (0, 220, 255), (190, 190, 190), (120, 0, 0), (0, 220, 255)
+HIGHLIGHT, EDGE = (0, 220, 255), (190, 190, 190)
 
 
 def attention(simulator: LearnedSimulator, codes: Tensor, episode: Episode) -> dict[str, Image.Image]:
@@ -73,6 +73,6 @@ def searched(
     ending = simulator.codes(simulator.step(graph.states[last][None], action)[0]).flatten()
     spot = int((simulator.encoder.cells.quiet[ending] == states).sum(0).argmin())
     path.append(((spot // height + 0.5) * tile, (spot % height + 0.5) * tile))
-    pen.line(path, PATH, 6, "curve")
-    pen.circle(path[-1], 9, PATH)
+    pen.line(path, HIGHLIGHT, 6, "curve")
+    pen.circle(path[-1], 9, HIGHLIGHT)
     return world

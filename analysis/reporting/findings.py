@@ -21,7 +21,7 @@ STOPPED = (
     "other tests do not, and a difference that stopped a study early tends to be overstated."
 )
 WITHHELD = {
-    cautions.LUCK: "So few {unit}s can still fall this far apart by luck.",
+    cautions.FEW_SCORES: "So few {unit}s can still fall this far apart by luck.",
     cautions.COUNTS: "With such unequal counts of {unit}s, that p is too small.",
     cautions.MISSING: "The runs that have no score could overturn that.",
     cautions.STOPPING: "That p does not allow for the seeds having been added until the study was decided.",

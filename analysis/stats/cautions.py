@@ -13,10 +13,10 @@ FEWEST_SPLITS = 40  # with which a permutation test can reach 0.05
 FEW, ALLOWANCE = 5, 1.1  # seeds; and the factor on Welch's p, which with so few errs in up to 5.8%
 RARE = 0.1  # the share of seeds below which a kind of run may go unseen, and the means still be equivalent
 
-LUCK, COUNTS, MISSING, STOPPING = "few scores", "unequal counts", "missing runs", "added seeds"
+FEW_SCORES, COUNTS, MISSING, STOPPING = "few scores", "unequal counts", "missing runs", "added seeds"
 
 
-def luck(n: Any, m: Any) -> Any:
+def p_floor(n: Any, m: Any) -> Any:
     """How often identical methods, whose seeds succeed or fail on a coin toss, fall wholly apart.
 
     Welch's test then gives an arbitrarily small p, so no verdict rests on a p below this.
@@ -26,7 +26,7 @@ def luck(n: Any, m: Any) -> Any:
 
 def few_scores(welch: Floats, n: int, m: int) -> Floats:
     """Besides luck, Welch's degrees of freedom are too many when a few scores differ much in spread."""
-    return np.fmax(luck(n, m), ALLOWANCE * welch * (min(n, m) <= FEW))
+    return np.fmax(p_floor(n, m), ALLOWANCE * welch * (min(n, m) <= FEW))
 
 
 def unequal_counts(a: Floats, b: Floats, resamples: int) -> Floats:

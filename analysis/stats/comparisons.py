@@ -174,7 +174,7 @@ def _test(pairs: list[Pair], numbers: list[int], testing: Testing, resamples: in
     )
     higher = np.where(diverged, shared["probability_of_improvement"] - 0.5, difference) > 0
     shared[["missing_a", "missing_b"]] = missing = np.array([pair.missing for pair in pairs])
-    shared[cautions.LUCK] = cautions.few_scores(rows["welch"]["p"].to_numpy(float), n, m)
+    shared[cautions.FEW_SCORES] = cautions.few_scores(rows["welch"]["p"].to_numpy(float), n, m)
     shared[cautions.COUNTS] = cautions.unequal_counts(a, b, resamples)
     shared[cautions.MISSING] = cautions.at_worst(a, b, higher, missing)
     if testing.margin is not None:
@@ -219,7 +219,7 @@ def _correct(table: pd.DataFrame, testing: Testing, looks: int) -> None:
     ] = OUT_OF_REACH
 
     # The verdicts are one family, even where different tests decide them.
-    floors = table[[cautions.MISSING, cautions.COUNTS, cautions.LUCK]].astype(float)
+    floors = table[[cautions.MISSING, cautions.COUNTS, cautions.FEW_SCORES]].astype(float)
     floored = pd.Series(looks * np.maximum(table["p"], floors.max(axis=1))).clip(upper=1)
     p = table["p"].where(joined & ~table["decides"], floored.where(table["decides"]))
     table["p_verdict"] = adjusted(p, [table["primary"]])
@@ -253,8 +253,8 @@ def _judge(table: pd.DataFrame, testing: Testing) -> None:
     pairs["seeds_needed"] = power.seeds_needed(pairs["effect_size"], testing.alpha)
     for size, family in pairs.groupby("family_size"):
         level = testing.alpha / max(int(str(size)), 1)
-        past_luck = np.maximum(np.ceil(np.log2(2 / level) / 2), family[["n_a", "n_b"]].min(axis=1) + 1)
-        seeds = np.maximum(power.seeds_needed(family["effect_size"], level), past_luck)
+        past_floor = np.maximum(np.ceil(np.log2(2 / level) / 2), family[["n_a", "n_b"]].min(axis=1) + 1)
+        seeds = np.maximum(power.seeds_needed(family["effect_size"], level), past_floor)
         pairs.loc[family.index, "seeds_to_decide"] = seeds.where(
             family["verdict"].eq("undecided") & family["withheld_for"].ne(cautions.MISSING)
         )

@@ -20,7 +20,7 @@ from test_loop import stopping_after
 from torch import nn
 
 from worldsweep.agents.fast.recording import Recorded
-from worldsweep.agents.fast.wrapping import Licence
+from worldsweep.agents.fast.wrapping import FastPath
 from worldsweep.agents.planet.agent import Planet
 from worldsweep.agents.planet.model import WorldModel
 from worldsweep.agents.sets.agent import SetAgent
@@ -194,9 +194,9 @@ def test_it_says_once_why_it_is_slow_and_is_played_back_when_a_schedule_has_ende
 @pytest.mark.parametrize("command", [COMMANDS[2], *COMMANDS[-2:]])
 def test_released_code_passes_the_guards_that_it_does_without(command, monkeypatch, caplog):
     unguarded = train(command, 9)
-    recorded = Licence.recorded
+    recorded = FastPath.recorded
     monkeypatch.setattr(
-        Licence, "recorded", lambda *each, **named: recorded(*each, **named | {"ours": False})
+        FastPath, "recorded", lambda *each, **named: recorded(*each, **named | {"ours": False})
     )
     torch.testing.assert_close(unguarded, train(command, 9), rtol=0, atol=0)
     assert "through Python" not in caplog.text
