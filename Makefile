@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := agents analysis api augment cli conf envs planners runner store sweep
 
-.PHONY: setup test test-long test-slurm test-wheel lint stock demo results
+.PHONY: setup test test-gpu test-long test-slurm test-wheel lint stock demo results
 
 setup: .venv/installed
 
@@ -26,6 +26,12 @@ test: lint
 
 test-long: setup
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal -m long --ignore tests/slurm
+
+# Needs a GPU. The same tests run on the CPU in `make test-long`.
+test-gpu: setup
+	$(BIN)/python -c "import sys, torch; sys.exit(None if torch.cuda.is_available() else 'torch sees no GPU')"
+	$(BIN)/pytest --numprocesses 4 --dist worksteal -m cuda
+	$(BIN)/worldsweep bench agent=planet device=cuda fast=true --seeds 1,4,16
 
 # These tests mostly wait for the scheduler, so they run side by side whatever the cores.
 test-slurm: setup

@@ -88,7 +88,7 @@ class Agent(ABC):
 
     @classmethod
     def gains_from_bfloat16(cls, settings: Any, device: torch.device) -> bool:
-        """Where the hardware has it. This is what `cluster.precision=auto` asks."""
+        """On a CPU that has it. This is what `cluster.precision=auto` asks."""
         return True
 
     @classmethod

@@ -1,3 +1,3 @@
 """The command line: one module for each verb, and all that is printed."""
 
-VERBS = ("bench", "cancel", "check", "completion", "decide", "evaluate", "report", "status", "sync")
+VERBS = ("bench", "cancel", "check", "completion", "decide", "doctor", "evaluate", "report", "status", "sync")

@@ -38,6 +38,13 @@ def parser() -> argparse.ArgumentParser:
     parser.add_argument("settings", nargs="*", metavar="KEY=VALUE[,VALUE...]", help="as for a sweep")
     parser.add_argument("--out", help="the JSON file (default: bench-<time>.json)")
     parser.add_argument("--seconds", type=_seconds, default=2.0, help="for each figure (default: 2)")
+    parser.add_argument(
+        "--seeds",
+        type=_counts,
+        default=[],
+        metavar="N,...",
+        help="also time whole sweeps of so many seeds at once",
+    )
     parser.add_argument("--config-dir", help="where your own configs are")
     return parser
 
@@ -52,12 +59,16 @@ def main(arguments: list[str]) -> None:
     with grid_of(["fast=true,false"] * ("fast" not in typed) + options.settings, options.config_dir) as grid:
         if not typed & {"agent", "env", "experiment"}:
             grid.conditions = [("", each) for each in EVERY_AGENT]
-        found = bench(grid.requests(grid.lines()), options.seconds, Terminal())
+        requests = grid.requests(grid.lines())
+    found = bench(requests, options.seconds, Terminal())
+    found["sweeps"] = [
+        _sweep(each.overrides, count, options.config_dir) for each in requests for count in options.seeds
+    ]
     found["start_up"] = _start_up(
         [name for name in STARTED if any(name == row["agent"] for row in found["agents"])]
     )
     path.write_text(json.dumps(found, indent=2) + "\n")
-    for section in ("agents", "environments", "start_up"):
+    for section in filter(found.get, ("agents", "environments", "start_up", "sweeps")):
         rows = [
             {key.replace("_", " "): _shown(value) for key, value in row.items()} for row in found[section]
         ]
@@ -72,6 +83,30 @@ def _seconds(text: str) -> float:
     except ValueError:
         pass
     raise argparse.ArgumentTypeError(f"'{text}' is not a number of seconds")
+
+
+def _counts(text: str) -> list[int]:
+    if not all(each.isdigit() and 0 < int(each) <= 1024 for each in text.split(",")):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a list of counts, such as 1,4,16")
+    return [int(each) for each in text.split(",")]
+
+
+def _sweep(overrides: list[str], count: int, config_dir: str | None) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as root:
+        added = [f"root={root}", f"seed=range({count})", f"cluster.workers={count}"]
+        start, flags = time.perf_counter(), ["-m", *(["--config-dir", config_dir] if config_dir else [])]
+        if (
+            done := subprocess.run([*COMMAND, *flags, *overrides, *added], capture_output=True, text=True)
+        ).returncode:
+            raise UserError(f"the sweep of {count} seed(s) failed:\n{done.stdout}{done.stderr}")
+        seconds = time.perf_counter() - start
+    settings = " ".join(each.lstrip("+") for each in overrides)
+    return {
+        "settings": settings,
+        "seeds": count,
+        "seconds": seconds,
+        "seeds_per_hour": 3600 * count / seconds,
+    }
 
 
 def _shown(value: Any) -> Any:

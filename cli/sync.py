@@ -2,6 +2,8 @@
 
 import argparse
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from worldsweep.store.config import WandbConfig
@@ -36,31 +38,53 @@ def main(arguments: list[str]) -> None:
 
     import wandb  # only now, so that --help answers at once
 
+    refused: list[str] = []
     try:
         for (study, *_), runs in places.items():
-            _sync(study, runs)
+            _sync(study, runs, refused)
     except (wandb.Error, TimeoutError) as error:
         raise UserError(f"W&B: {error}\nNothing is lost: run this again when it answers.") from None
+    if refused:
+        raise UserError(
+            f"W&B refused {len(refused)} run(s), such as {refused[0]}, and has all the rest. It never takes "
+            "back a run that was deleted there. To send those again, use another wandb.project="
+        )
 
 
-def _sync(study: Path, runs: dict[RunFolder, WandbConfig]) -> None:
+@contextmanager
+def _bearing_refusal(name: str, refused: list[str]) -> Iterator[None]:
+    from worldsweep.sweep.tracking.runs import is_refusal
+
+    try:
+        yield
+    except Exception as error:
+        if not is_refusal(error):
+            raise
+        refused.append(name)
+        print(f"{name}: W&B refused it: {str(error).strip().splitlines()[0]}")
+
+
+def _sync(study: Path, runs: dict[RunFolder, WandbConfig], refused: list[str]) -> None:
     from worldsweep.sweep.tracking import dashboard
     from worldsweep.sweep.tracking.runs import tracking
 
     entity, keys, fixed_data = None, set[str](), False
     for folder, settings in runs.items():
-        with tracking(folder, settings) as copy:
-            if copy:
-                entity = copy.run.entity
-                copy.catch_up()
-        print(
-            f"{folder.name}: " + (f"W&B has its {copy.sent} row(s)" if copy else "its sweep is uploading it")
-        )
+        with _bearing_refusal(folder.name, refused):
+            with tracking(folder, settings) as copy:
+                if copy:
+                    entity = copy.run.entity
+                    copy.catch_up()
+            print(
+                f"{folder.name}: "
+                + (f"W&B has its {copy.sent} row(s)" if copy else "its sweep is uploading it")
+            )
         rows = folder.read_metrics()
         keys.update(*rows)
         fixed_data |= len({row["step"] for row in rows}) == 1 < len({row["update"] for row in rows})
-    if dashboard.attach_tables(study, settings):
-        print(f"The report's tables are in the run {study.name}/report.")
+    with _bearing_refusal(f"{study.name}/report", refused):
+        if dashboard.attach_tables(study, settings):
+            print(f"The report's tables are in the run {study.name}/report.")
     if entity := entity or settings.entity:
         content = dashboard.sections(keys, "update" if fixed_data else "step")
         print(f"Dashboard: {dashboard.save_dashboard(study, entity, settings.project, content)}")

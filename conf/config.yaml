@@ -21,7 +21,7 @@ device: auto # auto, cpu or cuda
 fast: true # false is plain eager float32
 code: same # when code or defaults have changed since the stored runs: same (stop), accept or redo
 log_every: 50 # updates
-checkpoint_every: 30 # seconds
+checkpoint_every: null # seconds. null is 30, or 0.3 for each run of a SLURM sweep of over 100
 
 eval:
   # Test episodes for each task, played once when training ends.

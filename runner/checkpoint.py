@@ -43,7 +43,8 @@ class Checkpoint:
         self.latest: bytes | None = None
 
     def save(self, state: dict[str, Any], pieces: Mapping[str, Piece], final: bool = False) -> None:
-        self.path.parent.mkdir(exist_ok=True)
+        if not self.latest:
+            self.path.parent.mkdir(exist_ok=True)
         for name in pieces.keys() - self.listed:
             # Saving a view would save the whole replay behind it.
             piece = {key: value.clone() for key, value in pieces[name].items()}

@@ -4,6 +4,7 @@ import torch
 
 from worldsweep.agents.base import Compute
 from worldsweep.runner.parts import Part
+from worldsweep.store.conditions import flatten
 from worldsweep.store.config import RunConfig
 from worldsweep.store.errors import UserError
 
@@ -19,10 +20,46 @@ def gpus_for(config: RunConfig) -> int:
     return count
 
 
+def try_gpu(device: torch.device) -> None:
+    """torch counts the cards that the driver lists, whether or not it can use them."""
+    try:
+        matrix = torch.ones(8, 8, device=device)
+        (matrix @ matrix).sum().item()
+    except RuntimeError as error:
+        if is_crowded(error):
+            raise
+        cause = str(error).strip().partition("\n")[0]
+        cure = (
+            "This torch has no kernels for that card, so install one that is built for an older CUDA"
+            if "kernel image" in cause or "ARCH_MISMATCH" in cause
+            else f"This torch needs a driver for CUDA {torch.version.cuda}; nvidia-smi shows yours. "
+            "Update the driver, or install a torch that is built for it"
+        )
+        raise UserError(
+            f"torch {torch.__version__} cannot use GPU {device.index}: {cause}\n"
+            f"{cure} (https://pytorch.org/get-started). To do without the GPU, use device=cpu"
+        ) from None
+
+
+def is_crowded(error: BaseException) -> bool:
+    """Whether the GPU has no memory left, or admits no further process."""
+    causes = ("CUDA out of memory", "CUDA error: out of memory", "ALLOC_FAILED", "busy or unavailable")
+    return isinstance(error, RuntimeError) and any(cause in str(error) for cause in causes)
+
+
+def memory_advice(config: RunConfig, error: BaseException) -> str:
+    sizes = ("batch_size", "chunk_length", "capacity", "candidates", "resolution", "episodes")
+    settings = flatten(config.model_dump(include={"agent", "planner", "env", "eval"}))
+    named = [f"{key} ({value})" for key, value in settings if key.rpartition(".")[2] in sizes and value]
+    return (
+        f"the GPU is full ({str(error).split('.')[0].strip()}). Free it, or lower one of {', '.join(named)}"
+    )
+
+
 def has_bfloat16(device: torch.device) -> bool:
     """In hardware. Emulated, it is about a hundred times slower than float32."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.cuda.get_device_capability(device) >= (8, 0)
     # The second test heeds ONEDNN_MAX_CPU_ISA, but alone it would accept emulation.
     return torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
 
@@ -32,6 +69,8 @@ def choose(
 ) -> Compute:
     """A run that `started_with` a precision keeps it, if this hardware can."""
     device = torch.device("cpu") if gpu is None else torch.device("cuda", gpu)
+    if gpu is not None:
+        try_gpu(device)
     agent = Part.load("agent", config.agent)
     possible = config.fast and agent.cls.mixed_precision and has_bfloat16(device)
     if config.cluster.precision == "bfloat16" and not possible:
@@ -39,15 +78,18 @@ def choose(
         cause = cause if agent.cls.mixed_precision else f"{agent.label} works in float32"
         raise UserError(f"cluster.precision=bfloat16: {cause}. Valid choices here: auto, float32")
     wanted = started_with or config.cluster.precision
-    bfloat16 = possible and (
-        agent.cls.gains_from_bfloat16(agent.settings, device) if wanted == "auto" else wanted == "bfloat16"
-    )
+    if wanted == "auto":  # no agent has been scored in bfloat16 on a GPU
+        wanted = (
+            "bfloat16" if gpu is None and agent.cls.gains_from_bfloat16(agent.settings, device) else "float32"
+        )
+    bfloat16 = possible and wanted == "bfloat16"
     return Compute(device, config.fast, bfloat16, threads or config.cluster.threads)
 
 
 def here(config: RunConfig) -> Compute:
-    """On this machine's first GPU, if the run may have one."""
-    return choose(config, 0 if gpus_for(config) else None)
+    """On this machine's first GPU, if the run may have one. Every GPU that it might get is tried."""
+    choices = [choose(config, gpu) for gpu in range(gpus_for(config))]
+    return choices[0] if choices else choose(config, None)
 
 
 def apply(config: RunConfig, compute: Compute) -> None:

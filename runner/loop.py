@@ -38,8 +38,9 @@ class Interrupted(Exception):
 class Run:
     """Made from a folder with a checkpoint, it goes on. In an evaluation's folder it only tests."""
 
-    def __init__(self, config: RunConfig, compute: Compute, lease: Lease) -> None:
+    def __init__(self, config: RunConfig, compute: Compute, lease: Lease, checkpoint_seconds: float) -> None:
         self.config, self.device, self.lease = config, compute.device, lease
+        self.checkpoint_seconds = checkpoint_seconds
         randomness.seed_all(Stream.TRAINING, config.seed)
         self.parts = Parts(config, compute)
         agent, self.trained = self.parts.agent, RunFolder(lease.folder).trained
@@ -128,7 +129,7 @@ class Run:
                     self.validation_due = every > 0 and update % every == 0 and update < training.updates
                     if update == 1:
                         round_trip(training.state_dict())  # so that what cannot be stored shows at once
-                if time.monotonic() - self.saved_at >= config.checkpoint_every:
+                if time.monotonic() - self.saved_at >= self.checkpoint_seconds:
                     self._save(training)
                 safe_point()
         except Interrupted:

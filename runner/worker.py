@@ -14,7 +14,7 @@ import torch
 from worldsweep.agents.base import Unsuited
 from worldsweep.envs.base import Diverged
 from worldsweep.runner import hardware
-from worldsweep.runner.job import BUSY, GRACE, Job
+from worldsweep.runner.job import BUSY, CROWDED, GRACE, Job
 from worldsweep.runner.loop import Interrupted, Run
 from worldsweep.runner.provenance import describe_attempt, peak_memory_mb
 from worldsweep.runner.secrecy import redacted, secrets_of, send_output_to
@@ -26,9 +26,9 @@ from worldsweep.store.lease import JOB_VARIABLE, Lease, Superseded, leased
 
 log = logging.getLogger(__name__)
 
-HEARTBEAT_SECONDS = 1.0
 LOCAL_PATIENCE = 2.0  # seconds: another sweep may hold the lease for a moment, to queue the run
 MOST_WARNINGS = 20
+CLOCK_SKEW = 10  # seconds, which a slow write could take too
 BALLAST = 1 << 16  # bytes given back when the disk is full, so that the status can say so
 
 
@@ -44,7 +44,9 @@ def work(job: Job, gpu: int | None) -> None:
         with leased(job.folder.path, patience, cluster.lease_seconds) as lease:
             if not lease:
                 sys.exit(BUSY)
-            Attempt(job, lease).make(gpu)
+            (attempt := Attempt(job, lease)).make(gpu)
+        if attempt.crowded:
+            sys.exit(CROWDED)
     except Superseded:
         sys.exit(BUSY)
     except (OSError, UserError) as error:
@@ -82,8 +84,8 @@ class Attempt:
         self.run: Run | None = None
         self.code = job.code
         self.secrets, self.usage = secrets_of(job.config), Usage(job.config, job.folder.study)
-        self.stop_asked = False
-        self.reported_at = 0.0
+        self.stop_asked = self.crowded = False
+        self.reported_at = self.looked_at = 0.0
 
     def ask_to_stop(self, *_: object) -> None:
         self.stop_asked = True
@@ -112,6 +114,8 @@ class Attempt:
             ballast.unlink(missing_ok=True)
             log.exception("The run failed")
             self.status.state, self.status.error = "failed", redacted(_cause(error), self.secrets)
+            if hardware.is_crowded(error):
+                self.crowded, self.status.error = True, hardware.memory_advice(self.job.config, error)
         log.info("Ended as %s. %s", self.status.state, self.status.error or "")
         self._report()
         sys.stdout.flush()
@@ -156,14 +160,22 @@ class Attempt:
         status.state, status.error = "running", None
         folder.write_config(self.lease, config)
         self._report()
+        if abs(skew := folder.seconds_since_status()) > max(CLOCK_SKEW, config.cluster.lease_seconds / 4):
+            log.warning(
+                "The clock of %s is %.0f s from the file server's, so live runs could be taken for dead. "
+                "Have the clocks set, or raise cluster.lease_seconds to over four times that.",
+                here["host"],
+                abs(skew),
+            )
         log.info("Attempt %d: %s", len(status.provenance), here)
-        return Run(config, compute, self.lease)
+        return Run(config, compute, self.lease, job.checkpoint_seconds)
 
     def _pause(self, progress: float) -> None:
         self.status.progress = round(progress, 4)
-        if time.monotonic() - self.reported_at >= HEARTBEAT_SECONDS:
+        if (now := time.monotonic()) - self.reported_at >= self.job.status_seconds:
             self._report()
-            sweep = multiprocessing.parent_process()
+        if now - self.looked_at >= 1:
+            self.looked_at, sweep = now, multiprocessing.parent_process()
             if sweep is not None and not sweep.is_alive():
                 self.stop_asked = True
         if self.stop_asked:

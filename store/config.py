@@ -106,6 +106,8 @@ class SlurmConfig(ClusterConfig, frozen=True):
                 raise ValueError(
                     "use cluster.minutes" if name == "time" else f"worldsweep sets --{name} itself"
                 )
+        if "," in str(options.get("clusters")) or options.get("clusters") == "all":
+            raise ValueError("clusters must name one cluster, since two may give their jobs the same ids")
         return options
 
 
@@ -129,7 +131,7 @@ class RunConfig(BaseModel, frozen=True):
     recipe: str
     init: str | None = Field(None, min_length=1)
     log_every: int = Field(ge=1)
-    checkpoint_every: float = Field(ge=0)
+    checkpoint_every: Annotated[float, Field(ge=0)] | None
     eval: EvalConfig
     cluster: SerializeAsAny[ClusterConfig]
     wandb: WandbConfig

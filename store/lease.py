@@ -147,25 +147,26 @@ class Lease:
 
     def write(self, path: Path, content: bytes | memoryview) -> None:
         """The file keeps its old content until the new is whole and on disk."""
-        self.start_file(path, content).close()
-
-    def start_file(self, path: Path, content: bytes | memoryview) -> BinaryIO:
-        """Like `write`, but the file stays open. An earlier attempt's handle no longer leads to it."""
         draft = self.staging_dir / path.name
         try:
-            file = draft.open("wb")
-            try:
+            with draft.open("wb") as file:
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
-                draft.replace(path)
-            except OSError:
-                draft.unlink(missing_ok=True)
-                file.close()
-                raise
+            draft.replace(path)  # only now, since BeeGFS moves no open file to another folder
         except OSError as error:
+            with suppress(OSError):
+                draft.unlink()
             self.check()
             raise OSError(error.errno, error.strerror, str(path)) from None
+
+    def start_file(self, path: Path, content: bytes | memoryview) -> BinaryIO:
+        """Like `write`, and opens the file to add to. An earlier attempt's handle no longer leads to it."""
+        self.write(path, content)
+        file = path.open("ab")
+        if not self.staging_dir.exists():  # so it may already be the next attempt's file
+            file.close()
+            self.check()
         return file
 
     def remove(self, path: Path) -> None:
@@ -187,7 +188,7 @@ def leased(folder: Path, patience: float = 0, seconds: float = SECONDS) -> Itera
     over, owner = threading.Event(), lease.staging_dir.with_name(OWNER)
 
     def beat() -> None:
-        while not over.wait(seconds / 8):
+        while not over.wait(seconds / 4):
             with suppress(OSError, Superseded):  # the next write reports it
                 lease.check()
                 os.utime(owner)

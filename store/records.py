@@ -17,7 +17,6 @@ COLUMNS = ("step", "update", "split", "task", "episode", "return", "success", "l
 class Records:
     def __init__(self, lease: Lease, sizes: Mapping[str, int] | None) -> None:
         """`sizes` is what `flush` gave at the checkpoint. Without it the files start afresh."""
-        self.lease = lease
         kept = {METRICS: b"", EPISODES: ",".join(COLUMNS).encode() + b"\n"}
         for name, size in (sizes or {}).items():
             path = lease.folder / name
@@ -46,6 +45,5 @@ class Records:
         return {name: file.tell() for name, file in self.files.items()}
 
     def _append(self, name: str, text: str) -> None:
-        self.lease.check()
         self.files[name].write(text.encode())
         self.files[name].flush()

@@ -109,9 +109,8 @@ class Launch:
 
         alike: dict[tuple[Path, str], dict[str, Job]] = {}
         for job in plan.jobs:
-            alike.setdefault((job.folder.study, job.config.cluster.model_dump_json()), {})[
-                job.folder.name
-            ] = job
+            runs = alike.setdefault((job.folder.study, job.config.cluster.model_dump_json()), {})
+            runs[job.folder.name] = replace(job, crowd=len(plan.jobs) + len(plan.live))
         for number, ((study, _), runs) in enumerate(alike.items()):
             for jobs in submit(study, list(runs.values()), locks[study], len(alike) - number):
                 for name in jobs:

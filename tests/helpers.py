@@ -52,7 +52,11 @@ def take_over(folder):
 
 
 def start(composed, folder, device=CPU):
-    return Run(composed, Compute(device, composed.fast, False, composed.cluster.threads), take_over(folder))
+    compute, seconds = (
+        Compute(device, composed.fast, False, composed.cluster.threads),
+        composed.checkpoint_every,
+    )
+    return Run(composed, compute, take_over(folder), 30 if seconds is None else seconds)
 
 
 def execute(command, folder, device=CPU):
@@ -102,8 +106,8 @@ def background(command, *more):
                 os.killpg(process.pid, signal.SIGKILL)
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 120
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         with contextlib.suppress(FileNotFoundError, json.JSONDecodeError):
             if condition():

@@ -40,7 +40,7 @@ def survive(agent, kills, chance):
             os.killpg(process.pid, number := chance.choice([signal.SIGTERM, signal.SIGKILL, signal.SIGKILL]))
             process.communicate(timeout=60)
         if status(folder)["state"] != "done":
-            in_save = number == signal.SIGKILL and any(folder.glob(".attempts/*/staging_dir/*.pt"))
+            in_save = number == signal.SIGKILL and any(folder.glob(".attempts/*/desk/*.pt"))
             landed.append(number.name + " in a save" * in_save)
     assert cli(f"{command} study=killed{study}")[0] == 0
     for killed in Path(agent).glob("killed*/*/seed0"):

@@ -18,7 +18,7 @@ class StandIn(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.runs, self.history, self.summaries = {}, defaultdict(list), defaultdict(dict)
-        self.uploads, self.views, self.unknown = {}, {}, []
+        self.uploads, self.views, self.unknown, self.deleted = {}, {}, [], set()
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def bucket(self, name):
@@ -94,6 +94,9 @@ class Handler(BaseHTTPRequestHandler):
         body = json.loads(gzip.decompress(body) if self.headers.get("Content-Encoding") == "gzip" else body)
         if self.path == "/graphql":
             operation = re.search(r"(?:query|mutation)\s*(\w*)", body["query"])[1]
+            if operation == "UpsertBucket" and (name := body["variables"].get("name")) in self.server.deleted:
+                message = f"run {name} was previously created and deleted; try a new run name"
+                return self.reply({"errors": [{"message": message}]}, 409)
             return self.reply({"data": self.server.answer(operation, body.get("variables") or {})})
         run, files = self.path.split("/")[-2], body.get("files", {})
         self.server.history[run] += map(json.loads, files.get("wandb-history.jsonl", {}).get("content", []))
@@ -105,8 +108,8 @@ class Handler(BaseHTTPRequestHandler):
         self.server.uploads[self.path] = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.reply({})
 
-    def reply(self, content):
-        self.send_response(200)
+    def reply(self, content, code=200):
+        self.send_response(code)
         self.send_header("Content-Type", "application/json")
         self.end_headers()
         self.wfile.write(json.dumps(content).encode())

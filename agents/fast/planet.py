@@ -20,7 +20,7 @@ from worldsweep.planners.base import Planner
 from worldsweep.planners.cem import Cem
 
 CACHED_STATES = 120_000  # numbers in a microbatch of imagined states
-NARROW = 128  # on a CPU, a belief of fewer numbers is several times slower in bfloat16
+NARROW = 128  # a belief of fewer numbers stays in float32, which on a CPU is several times as fast
 
 
 def accelerate(planet: Planet, path: FastPath) -> None:
@@ -31,7 +31,7 @@ def accelerate(planet: Planet, path: FastPath) -> None:
     if compute.bfloat16:
         model.encoder.forward = partial(in_bfloat16, compute.device, model.encoder.forward)
         model.decoder.error = partial(in_bfloat16, compute.device, model.decoder.error)
-        if not (path.on_cpu and settings.rssm.belief < NARROW):
+        if settings.rssm.belief >= NARROW:
             model.rollout = partial(_rollout_in_bfloat16, model.rollout)
     if path.shortcuts and path.on_cpu:
         model.rollout = partial(_rollout_in_microbatches, model.rollout, path.threads)
@@ -47,7 +47,7 @@ def accelerate(planet: Planet, path: FastPath) -> None:
         agent.learn_model = path.recorded(agent.learn_model, ours=path.all_ours)
         agent.learn_value = path.recorded(agent.learn_value, ours=False)
     if not path.on_cpu:  # on a CPU the model's own recordings are enough
-        agent.make_controller = partial(_recorded_controller, agent.make_controller, path)
+        agent.make_controller = partial(_recorded_controller, agent.make_controller, path, {})
         agent.controller = agent.make_controller(planet.context.planner, planet.explorers)
 
 
@@ -107,9 +107,14 @@ def _rollout_in_microbatches(
 
 
 def _recorded_controller(
-    make: Callable[[Planner, int], Controller], path: FastPath, planner: Planner, rows: int
+    make: Callable[[Planner, int], Controller],
+    path: FastPath,
+    decisions: dict[Planner, Any],
+    planner: Planner,
+    rows: int,
 ) -> Controller:
+    """Each evaluation has a new controller, but they share their graphs, which are never freed."""
     controller = make(planner, rows)
     if type(planner) is Cem:  # another planner may plan with more than torch
-        controller.decide = path.recorded(controller.decide, ours=False)  # type: ignore[method-assign]
+        controller.decide = decisions.setdefault(planner, path.recorded(controller.decide, ours=False))  # type: ignore[method-assign]
     return controller

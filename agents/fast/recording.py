@@ -4,6 +4,7 @@ These networks are so small that Python, autograd and views cost more than their
 """
 
 import logging
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -13,8 +14,9 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
 
+from worldsweep.agents.fast.graphs import Graphs
 from worldsweep.agents.fast.guards import VALUES, Guard, Trace, Unrecordable
-from worldsweep.agents.fast.tape import Inspector, Recorder
+from worldsweep.agents.fast.tape import Call, Recorder
 from worldsweep.agents.fast.threads import recording
 
 log = logging.getLogger(__name__)
@@ -35,18 +37,11 @@ class Playback(NamedTuple):
     layout: Any
 
 
-class Call(NamedTuple):
-    """What running through Python gave."""
-
-    result: Any
-    obstacle: str | None
-    record: Callable[[], tuple[Callable[[], None], Any]] | None  # gives a function and the outputs it fills
-
-
 @dataclass
 class Signature:
     """What is known of the calls with one combination of arguments."""
 
+    run: Callable[[Callable[[], Any], Trace, bool], Call]
     guard: Guard | None = None
     playback: Playback | None = None
     repeats: int = 0  # calls that have left the guard whole
@@ -77,8 +72,7 @@ class Recorded(Generic[Arguments, Result]):
         """
         self.guarded, self.watched, self.seen = guarded, watched, watched()
         self.__wrapped__, self.kind = function, "cpu" if device.type == "cpu" else "cuda"
-        self.run = partial(_tape, threads=threads) if device.type == "cpu" else _capture
-        self.rehearsals = int(device.type != "cpu")  # a capture cannot go on as an ordinary call
+        self.threads = threads
         self.signatures: dict[object, Signature] = {}
         self.said = False
 
@@ -111,11 +105,16 @@ class Recorded(Generic[Arguments, Result]):
         key = (layout, torch.is_grad_enabled(), torch.is_autocast_enabled(self.kind), *kinds)
         try:
             if key in self.signatures or len(self.signatures) < MOST_SIGNATURES:
-                return self.signatures.get(key) or self.signatures.setdefault(key, Signature())
+                return self.signatures.get(key) or self.signatures.setdefault(
+                    key, Signature(self._recorder())
+                )
             self._say("is given other Python values in every call")
         except TypeError as error:
             self._say(f"is given an {error}")
-        return Signature(wait=1)
+        return Signature(self._recorder(), wait=1)
+
+    def _recorder(self) -> Callable[[Callable[[], Any], Trace, bool], Call]:
+        return partial(_tape, threads=self.threads) if self.kind == "cpu" else Graphs()
 
     def _through_python(self, known: Signature, leaves: list[Any], layout: Any) -> Any:
         inputs = [
@@ -136,9 +135,7 @@ class Recorded(Generic[Arguments, Result]):
         token = recording.set(True)
         try:
             # The first call is not kept, since it shows what to guard, and makes what is made only once.
-            result, obstacle, record = self.run(
-                call, trace, bool(known.guard) and known.repeats >= self.rehearsals
-            )
+            result, obstacle, record = known.run(call, trace, bool(known.guard))
         finally:
             recording.reset(token)
         for own, given, version in copies:
@@ -160,10 +157,16 @@ class Recorded(Generic[Arguments, Result]):
         except Unrecordable as error:
             self._strike(known, str(error))
             return result
-        known.repeats += 1
-        if record:
-            play, outputs = record()
-            known.playback = Playback(inputs, play, *tree_flatten(outputs))
+        known.repeats, token = known.repeats + 1, recording.set(True)
+        try:
+            if record:
+                play, outputs = record()
+                known.playback = Playback(inputs, play, *tree_flatten(outputs))
+        except Unrecordable as error:  # a graph that has failed once is not tried again
+            known.guard, known.wait = None, sys.maxsize
+            self._say(str(error))
+        finally:
+            recording.reset(token)
         return tree_map_only(Tensor, torch.clone, result)
 
     def _strike(self, known: Signature, cause: str) -> None:
@@ -198,19 +201,3 @@ def _tape(call: Callable[[], Any], trace: Trace, keep: bool, threads: int) -> Ca
     with Recorder(trace, keep) as recorder:
         result = call()
     return Call(result, recorder.obstacle, partial(recorder.tape, result, threads) if keep else None)
-
-
-def _capture(call: Callable[[], Any], trace: Trace, keep: bool) -> Call:
-    if not keep:
-        torch.cuda.synchronize()
-        with (
-            torch.cuda.stream(torch.cuda.Stream()),
-            Inspector(trace) as inspector,
-        ):  # as torch asks of a warm-up
-            result = call()
-        torch.cuda.synchronize()
-        return Call(result, inspector.obstacle, None)
-    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()), Inspector(trace) as inspector:
-        result = call()
-    graph.replay()  # capturing runs nothing
-    return Call(result, inspector.obstacle, lambda: (graph.replay, result))

@@ -74,6 +74,14 @@ class Step(NamedTuple):
     microbatch: int | None
 
 
+class Call(NamedTuple):
+    """What running through Python gave."""
+
+    result: Any
+    obstacle: str | None
+    record: Callable[[], tuple[Callable[[], None], Any]] | None  # gives a function and the outputs it fills
+
+
 class Inspector(TorchDispatchMode):
     """Notes the first operation that no recording could repeat."""
 

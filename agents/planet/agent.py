@@ -76,7 +76,7 @@ class Planet(Learner):
 
     @classmethod
     def gains_from_bfloat16(cls, settings: PlanetSettings, device: torch.device) -> bool:
-        return device.type != "cpu" or settings.vision.kind == "convolutions"
+        return settings.vision.kind == "convolutions"
 
     def adopt(self, untrained: list[Tensor]) -> None:
         self.optimisers["model"].adopt(self.model, untrained)

@@ -45,6 +45,10 @@ def check(config: RunConfig) -> Checked:
     except UserError as error:
         raise UserError(redacted(str(error), secrets)) from None
     except Exception as error:  # the user's parts can raise anything
+        if hardware.is_crowded(error):
+            raise UserError(
+                f"a GPU is full before any run has started: {str(error).splitlines()[0]}"
+            ) from None
         raise UserError(redacted(f"the parts cannot be built: {where_raised(error)}", secrets)) from None
     finally:
         logging.getLogger("worldsweep").removeHandler(heard)

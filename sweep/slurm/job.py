@@ -68,7 +68,7 @@ def _is_left(folder: RunFolder, job: str) -> bool:
 def _only_warned(job: str) -> bool:
     """A cancelled or requeued job is COMPLETING by now. One in a preemption's grace time is still RUNNING."""
     try:
-        entry = scheduler.queue([os.environ["SLURM_JOB_NAME"]]).get(job)
+        entry = scheduler.Scheduler().queue([os.environ["SLURM_JOB_NAME"]]).get(job)
     except scheduler.NoAnswer:
         return False
     return entry is not None and entry.state == "RUNNING"

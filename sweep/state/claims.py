@@ -2,7 +2,7 @@
 
 import shutil
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -14,6 +14,7 @@ from pydantic import BaseModel
 from worldsweep.store.errors import UserError
 from worldsweep.store.format import FORMAT
 from worldsweep.store.lease import Lease, Owner, holder, is_copy, leased
+from worldsweep.sweep.state.scheduler import Scheduler
 
 SWEEPS = ".sweeps"
 LOCK_PATIENCE = 600  # seconds
@@ -23,6 +24,7 @@ class Claims(BaseModel):
     format: int = FORMAT
     jobs: dict[str, str | None]  # by the run's name. A local sweep has no jobs
     folder: str | None = None  # the sweep's
+    cluster: str | None = None  # if the jobs went to another than the login node's
 
 
 @dataclass(frozen=True)
@@ -62,10 +64,12 @@ class Sweep:
     def local_owner(self) -> Owner | None:
         return holder(self.path)
 
-    def claim(self, lease: Lease, jobs: Mapping[str, str | None]) -> None:
+    def claim(self, lease: Lease, jobs: Mapping[str, str | None], cluster: str | None = None) -> None:
         lease.write(
             self.path / "claims.json",
-            Claims(jobs=dict(jobs), folder=str(self.path.resolve())).model_dump_json().encode(),
+            Claims(jobs=dict(jobs), folder=str(self.path.resolve()), cluster=cluster)
+            .model_dump_json()
+            .encode(),
         )
 
     @cached_property
@@ -81,6 +85,14 @@ def sweeps_of(study: Path) -> list[Sweep]:
     """Oldest first. Those that came along when the study was copied belong to the original."""
     sweeps = map(Sweep, sorted((study / SWEEPS).glob("[0-9]*")))
     return [sweep for sweep in sweeps if not is_copy(sweep.path, sweep.claims.folder)]
+
+
+def job_names(sweeps: Iterable[Sweep]) -> dict[Scheduler, list[str]]:
+    """Of those sweeps that are on SLURM, by whom to ask about them."""
+    names: dict[Scheduler, list[str]] = {}
+    for sweep in filter(Sweep.on_slurm, sweeps):
+        names.setdefault(Scheduler(sweep.claims.cluster), []).append(sweep.job_name)
+    return names
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from worldsweep.store.errors import UserError
 from worldsweep.store.folder import RunFolder, State, Status, is_run
 from worldsweep.store.lease import holder, local_process
 from worldsweep.sweep.state import scheduler
-from worldsweep.sweep.state.claims import Sweep, sweeps_of
+from worldsweep.sweep.state.claims import Sweep, job_names, sweeps_of
 
 LOG_TAIL = 4096  # bytes
 STOPPED = ("CANCELLED", "PREEMPTED", "TIMEOUT")
@@ -23,6 +23,7 @@ class Finding:
     cause: str | None = None
     job: str | None = None
     log: Path | None = None
+    cluster: str | None = None  # of its job
     stalled: bool = False  # running, but not getting anywhere
 
     @property
@@ -55,7 +56,9 @@ def survey(folders: list[RunFolder]) -> tuple[list[Finding], list[str]]:
     """A finding for each folder, and whatever SLURM said instead of answering."""
     studies = {study: StudyState(study) for study in {folder.study for folder in folders}}
     findings = [studies[folder.study].find(folder) for folder in folders]
-    _explain([each for each in findings if each.job and each.state == "interrupted"])
+    stopped = [each for each in findings if each.job and each.state == "interrupted"]
+    for cluster in {each.cluster for each in stopped}:
+        _explain([each for each in stopped if each.cluster == cluster], scheduler.Scheduler(cluster))
     return findings, sorted({each.doubt for each in studies.values() if each.doubt})
 
 
@@ -72,7 +75,8 @@ class StudyState:
         self.queue: dict[str, scheduler.Entry] = {}
         self.doubt: str | None = None
         try:
-            self.queue = scheduler.queue([sweep.job_name for sweep in self.sweeps if sweep.on_slurm()])
+            for each, names in job_names(self.sweeps).items():
+                self.queue |= each.queue(names)
         except scheduler.NoAnswer as error:
             self.doubt = str(error)
         started = {job for job, entry in self.queue.items() if entry.state != "PENDING"}
@@ -90,7 +94,15 @@ class StudyState:
         if status.state != "queued" and status.provenance:  # no launch has claimed it since its last attempt
             claims = [claim for claim in claims if claim[1] == status.provenance[-1].get("job")]
         sweep, job = next(iter(future or claims), (None, None))
-        finding = Finding(folder, status, status.state, status.error, job, folder.log)
+        finding = Finding(
+            folder,
+            status,
+            status.state,
+            status.error,
+            job,
+            folder.log,
+            sweep.claims.cluster if sweep else None,
+        )
         if status.finished or status.state == "failed":
             return finding
         # A call into C that hangs can stop the heartbeat too.
@@ -111,9 +123,9 @@ class StudyState:
         return finding
 
 
-def _explain(findings: list[Finding]) -> None:
+def _explain(findings: list[Finding], slurm: scheduler.Scheduler) -> None:
     """Why their jobs ended before they did."""
-    endings = scheduler.endings([each.job for each in findings if each.job])
+    endings = slurm.endings([each.job for each in findings if each.job])
     for each in findings:
         assert each.job
         ending, words = endings.get(each.job), _last_words(each.log)

@@ -1,5 +1,6 @@
 """Keeping W&B up with runs as they go."""
 
+import math
 import signal
 import sys
 import time
@@ -10,9 +11,8 @@ import wandb
 
 from worldsweep.store.config import WandbConfig
 from worldsweep.store.folder import RunFolder
-from worldsweep.sweep.tracking.runs import Copy, id_of, tracking
+from worldsweep.sweep.tracking.runs import Copy, id_of, is_refusal, tracking
 
-SECONDS = 2.0  # between looks at the files
 RETRY_SECONDS = 60.0
 
 
@@ -23,6 +23,7 @@ class Follower:
         self.folder, self.settings = folder, settings
         self.stack = ExitStack()
         self.copy: Copy | None = None
+        self.retry_at = 0.0
 
     def look(self, last: bool) -> bool:
         """Whether there is nothing more to do."""
@@ -47,15 +48,17 @@ class Follower:
         self.stack.close()
 
 
-def follow(runs: list[tuple[RunFolder, WandbConfig]], sweep: Connection) -> None:
-    """Until `sweep` is closed. Exits with 1 if W&B lacks anything."""
+def follow(runs: list[tuple[RunFolder, WandbConfig]], sweep: Connection, seconds: float) -> None:
+    """Looks at the files every `seconds` until `sweep` is closed. Exits with 1 if W&B lacks anything."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     followers = [Follower(*run) for run in runs]
-    said, retry_at, last = set(), 0.0, False
+    said, last = set(), False
     while followers and not last:
-        last = sweep.poll(SECONDS)
-        for follower in followers.copy() if last or time.monotonic() > retry_at else []:
+        last = sweep.poll(seconds)
+        for follower in [
+            each for each in followers if each.retry_at < (math.inf if last else time.monotonic())
+        ]:
             try:
                 if follower.look(last):
                     followers.remove(follower)
@@ -65,7 +68,7 @@ def follow(runs: list[tuple[RunFolder, WandbConfig]], sweep: Connection) -> None
                 if (cause := str(error).strip().partition("\n")[0]) not in said:
                     said.add(cause)
                     print(f"W&B: {cause} Training goes on.", file=sys.stderr)
-                retry_at = time.monotonic() + RETRY_SECONDS
-                break
+                follower.retry_at = math.inf if is_refusal(error) else time.monotonic() + RETRY_SECONDS
+                followers.sort(key=lambda each: each.retry_at)  # so that it holds up no other
     wandb.teardown()
     sys.exit(bool(followers))

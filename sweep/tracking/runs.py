@@ -6,6 +6,7 @@ last checkpoint may be computed again, so they go only into the summary. Thus ea
 
 import hashlib
 import json
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -31,6 +32,11 @@ def digest(*parts: object) -> str:
 def id_of(folder: RunFolder, status: Status) -> str:
     """The first release stored none."""
     return status.id or digest(folder.name, status.provenance[0]["started"], status.provenance[0]["host"])
+
+
+def is_refusal(error: Exception) -> bool:
+    """Of one run for good, as when it was deleted there. A server that is down or logged out refuses all."""
+    return isinstance(error, wandb.Error) and bool(re.search(r"HTTP (400|409|410)\b|deleted", str(error)))
 
 
 @contextmanager

@@ -20,9 +20,12 @@ def uploading(jobs: list[Job], signals: list[int]) -> Iterator[None]:
     if not runs:
         yield
         return
+    seconds = max(2, jobs[0].crowd / 3)
     context = multiprocessing.get_context("spawn")
     heard, told = context.Pipe(duplex=False)  # which also closes if this process is killed
-    process = context.Process(target=call, args=("worldsweep.sweep.tracking.following:follow", runs, heard))
+    process = context.Process(
+        target=call, args=("worldsweep.sweep.tracking.following:follow", runs, heard, seconds)
+    )
     with deaf_to_signals():
         process.start()
     try:

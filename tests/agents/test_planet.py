@@ -152,9 +152,8 @@ def test_balanced_sampling_favours_a_rare_level_of_reward(balance, share):
     assert replay.sample(4000, balance).rewards.eq(-1).float().mean() == pytest.approx(share, abs=0.035)
 
 
-@pytest.mark.long
-def test_the_tuned_recipe_learns_to_swing_up_from_pixels(tmp_path):
-    execute("env.resolution=32 eval.every=0 eval.episodes=20 seed=11", tmp_path)
+def test_the_tuned_recipe_learns_to_swing_up_from_pixels(tmp_path, device):
+    execute("env.resolution=32 eval.every=0 eval.episodes=20 seed=11", tmp_path, device)
     assert metrics(tmp_path)[-1]["test/train/return"] > -250  # random scores about -1230
 
 

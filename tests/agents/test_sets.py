@@ -250,9 +250,8 @@ def test_an_agent_learns_small_worlds(tmp_path, agent):
         assert min(scores["model/next_state"], scores["model/termination_recall"]) >= 0.9
 
 
-@pytest.mark.long
-def test_cp_graph_learns_a_model_that_solves_ood_worlds(tmp_path):
-    execute("agent=cp_graph env.size=6 steps=8000 eval.tasks=[ood_0.45] eval.episodes=50", tmp_path)
+def test_cp_graph_learns_a_model_that_solves_ood_worlds(tmp_path, device):
+    execute("agent=cp_graph env.size=6 steps=8000 eval.tasks=[ood_0.45] eval.episodes=50", tmp_path, device)
     assert metrics(tmp_path)[-1]["test/ood_0.45/success"] >= 0.9
     assert metrics(tmp_path)[-1]["test/ood_0.45/model/next_state"] >= 0.98
     assert (tmp_path / "graph.png").exists()

@@ -232,14 +232,17 @@ def test_help_and_reports_do_without_torch(command):
 
 
 def test_runs_fill_the_cores_or_the_gpus():
-    def room(command, gpus, cores):
+    def room(command, gpus, cores, per_gpu=None):
         job = Job(config(command), None, None, gpus, {})
-        return next(count for count in range(99) if not has_room(job, [job] * count, cores))
+        return next(count for count in range(99) if not has_room(job, [job] * count, cores, per_gpu))
 
     assert room("", gpus=0, cores=8) == 8
     assert room("cluster.threads=3", gpus=0, cores=8) == 2
     assert room("cluster.threads=9", gpus=0, cores=8) == 1
-    assert room("", gpus=2, cores=8) == 2
+    assert [room("", gpus=2, cores=cores) for cores in (1, 8, 64)] == [2, 8, 16]
+    assert room("", gpus=2, cores=64, per_gpu=3) == 6
+    assert room("cluster.workers=20", gpus=1, cores=4) == 20
+    assert room("cluster=slurm", gpus=1, cores=12, per_gpu=2) == 2
     assert room("cluster.workers=6", gpus=2, cores=4) == 6
     assert room("cluster=slurm cluster.threads=2", gpus=1, cores=6) == 3
     assert least_used_gpu(3, [0, 2, 1, 0, 2]) == 1

@@ -42,6 +42,12 @@ StorageHost=127.0.0.1
 StorageUser=root
 END
 )
+# A job stays COMPLETING for as long as a test holds it.
+cat >"$home/epilog" <<END
+#!/bin/sh
+while [ -e "$home/hold-\$SLURM_JOB_ID" ]; do /bin/sleep 0.2; done
+END
+chmod +x "$home/epilog"
 cat >"$SLURM_CONF" <<END
 ClusterName=test
 SlurmctldHost=localhost(127.0.0.1)
@@ -61,6 +67,7 @@ SchedulerParameters=batch_sched_delay=0,sched_interval=1,bf_interval=2
 SlurmdParameters=config_overrides
 ReturnToService=2
 KillWait=20
+Epilog=$home/epilog
 MaxArraySize=${TEST_MAX_ARRAY:-4}
 PreemptType=preempt/partition_prio
 PreemptMode=REQUEUE

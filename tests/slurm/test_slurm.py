@@ -1,12 +1,13 @@
 """Sweeps on a real SLURM. `make test-slurm` starts one. Its GPUs are pretend, so runs use device=cpu."""
 
 import os
+import shlex
 import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
-from helpers import EXAMPLES, TESTS, TOYS, cli, execute, numbers, states, status, wait_until
+from helpers import EXAMPLES, LAUNCH, TESTS, TOYS, cli, execute, numbers, states, status, wait_until
 
 pytestmark = pytest.mark.skipif("TEST_CLUSTER" not in os.environ, reason="run by `make test-slurm`")
 
@@ -123,6 +124,58 @@ def test_a_job_that_dies_before_its_run_starts_shows_why():
     assert code == 1
     assert "no_such_module: command not found" in output
     assert [row["state"] for row in states().values()] == ["failed"]
+
+
+def test_a_requeued_job_is_not_submitted_again_while_its_epilog_runs():
+    command = f"{SLURM} {SLOW}"
+    assert cli(command, *TOYS)[0] == 0
+    attempts_under_way(1)
+    job = next(iter(states().values()))["job"]
+    (hold := Path(os.environ["TEST_CLUSTER"], f"hold-{job}")).touch()
+    try:
+        slurm(f"scontrol requeue {job}")
+        wait_until(lambda: status(folders()[0])["state"] == "interrupted")
+        assert "0 run(s) to do, 0 already finished, 1 left alone" in cli(command, *TOYS)[1]
+        assert slurm(f"squeue -h -j {job} -o %T").strip() == "COMPLETING"
+    finally:
+        hold.unlink()
+    attempts_under_way(2)
+    finishes_like_a_run_never_stopped()
+
+
+def test_a_sweep_from_inside_an_allocation_gets_its_own_options():
+    sweep = shlex.join([*LAUNCH, *f"{SLURM} cluster.partition=main cluster.wait=true".split(), *TOYS])
+    outer = "SBATCH_PARTITION=closed SBATCH_TIMELIMIT=3 srun --mem-per-cpu=1G --ntasks=1 --cpus-per-task=3"
+    slurm(f"{outer} timeout 200 {sweep}")
+    (row,) = states().values()
+    job = slurm(f"scontrol show job {row['job']}")
+    assert row["state"] == "done"
+    assert all(part in job for part in ("Partition=main", "TimeLimit=04:00:00", "MinMemoryNode=6G"))
+
+
+@pytest.mark.parametrize(("memory", "lines"), [("0", ["#SBATCH --mem=0"]), ("site", [])])
+def test_jobs_for_a_named_cluster_are_followed_and_cancelled_there(memory, lines, monkeypatch):
+    """These commands see only the cluster that they are told of, as if the login node's were another."""
+    for name in ("squeue", "scancel", "sacct"):
+        Path(name).write_text(
+            f'#!/bin/sh\ncase "$*" in *--clusters=test*) exec {shutil.which(name)} "$@";; esac\n'
+        )
+        Path(name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{Path.cwd()}:{os.environ['PATH']}")
+    options = f"cluster.partition=closed cluster.sbatch.clusters=test cluster.memory={memory}"
+    assert cli(f"{SLURM} {options}", *TOYS)[0] == 0
+    (script,) = Path("results").glob("*/.sweeps/*/slurm/*_submission.sh")
+    assert [line for line in script.read_text().splitlines() if "--mem" in line] == lines
+    assert [row["state"] for row in states().values()] == ["queued"]
+    assert "Cancelled 1 run(s)" in cli("cancel results")[1]
+    assert [row["state"] for row in states().values()] == ["interrupted"]
+
+
+def test_the_doctor_has_a_job_requeued_and_leaves_none_behind():
+    output = cli("doctor cluster=slurm device=cpu fast=false")[1]
+    assert "ok: training: PlaNet trains on cpu" in output
+    assert "was requeued, and resumed" in output
+    assert not [*Path("results").iterdir()]
 
 
 def test_a_bad_partition_gives_slurms_own_reason():

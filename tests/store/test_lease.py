@@ -1,5 +1,6 @@
 """One process at a time writes in a run's folder."""
 
+import errno
 import os
 import signal
 import time
@@ -62,6 +63,24 @@ def test_a_superseded_attempt_can_neither_write_remove_nor_append(tmp_path):
     with pytest.raises(Superseded):
         old.remove(path)
     assert path.read_bytes() == b"new"
+
+
+def test_a_run_moves_no_open_file_to_another_folder_which_beegfs_refuses(tmp_path, monkeypatch):
+    def as_on_beegfs(move):
+        def moved(source, target):
+            is_open = Path(source).resolve() in {Path(each.path) for each in psutil.Process().open_files()}
+            if is_open and Path(source).parent != Path(target).parent:
+                raise OSError(errno.EBUSY, "Device or resource busy")
+            moves.append(Path(target).name)
+            return move(source, target)
+
+        return moved
+
+    moves = []
+    for name in ("rename", "replace"):
+        monkeypatch.setattr(os, name, as_on_beegfs(getattr(os, name)))
+    execute("agent=scripted", tmp_path)
+    assert {"metrics.jsonl", "state.pt"} <= {*moves}
 
 
 def the_run():

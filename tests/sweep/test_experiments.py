@@ -121,7 +121,7 @@ def test_the_papers_experiments_run_and_have_what_they_declare(name):
 
 @pytest.mark.long
 def test_bench_prints_and_writes_its_figures_and_overwrites_nothing():
-    command = "bench agent=ddqn recipe=smoke env.size=4 --seconds 0 --out b.json"
+    command = "bench agent=ddqn recipe=smoke env.size=4 --seconds 0 --out b.json --seeds 2 eval.episodes=1"
     code, output = cli(command)
     found = json.loads(Path("b.json").read_text())
     assert code == 0
@@ -133,6 +133,7 @@ def test_bench_prints_and_writes_its_figures_and_overwrites_nothing():
         ("env.size=4", 1),
         ("env.size=4", 1024),
     ]
+    assert [row["seeds"] for row in found["sweeps"]] == [2, 2]
     assert cli(command) == (1, "error: b.json exists. Choose another file with --out\n")
 
 

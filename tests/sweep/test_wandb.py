@@ -7,10 +7,13 @@ import socket
 from pathlib import Path
 
 import pytest
-from helpers import TOYS, background, cli, metrics, status, wait_until
+from helpers import TOYS, background, cli, config, metrics, status, wait_until
 from stand_in import StandIn, offline_history
 
+from worldsweep.runner.job import Job
+from worldsweep.store.folder import RunFolder
 from worldsweep.sweep.tracking import dashboard
+from worldsweep.sweep.tracking.uploader import uploading
 
 KEY = "0123456789abcdef0123456789abcdef01234567"
 SWEEP = (
@@ -105,6 +108,27 @@ def test_offline_each_run_has_one_whole_record_and_sync_sends_it_later(server):
         map(metrics, folders())
     )
     assert {run["project"] for run in server.runs.values()} == {"later"}
+
+
+@pytest.mark.long
+def test_a_run_that_was_deleted_there_blocks_no_other(server):
+    Path("hurry").touch()
+    assert cli(SWEEP, *TOYS)[0] == 0
+    deleted, kept = folders()
+    server.deleted.add(status(deleted)["id"])
+    code, output = cli("sync results/default")
+    assert (code, "W&B refused 1 run(s)" in output, len(server.views)) == (1, True, 1), output
+    assert ours(server.history[status(kept)["id"]]) == metrics(kept)
+
+    for held in (server.runs, server.history, server.summaries):
+        held.clear()
+    jobs = [
+        Job(config("agent=scripted wandb.mode=online"), RunFolder(each.resolve()), None, 0, {})
+        for each in folders()
+    ]
+    with uploading(jobs, []):
+        pass
+    assert ours(server.history[status(kept)["id"]]) == metrics(kept)
 
 
 def test_logged_out_training_goes_on_and_sync_says_why(monkeypatch):

@@ -13,7 +13,7 @@ template: |
     status    the state of every run         cancel  stop a study; its runs save
     evaluate  new scores without training    check   test parts of your own
     sync      copy a study to W&B            bench   time this machine
-    completion  set up Tab completion
+    doctor    try the GPU and the cluster    completion  set up Tab completion
 
   Choices (the default comes first; env follows the agent):
     agent=    planet cp up ddqn wm_cp dyna dyna_star noset cp_graph oracle random

@@ -14,8 +14,8 @@ from torch.utils._pytree import tree_leaves
 
 from worldsweep.agents.base import Compute
 from worldsweep.agents.common.replay import Batch
-from worldsweep.agents.fast import recording
-from worldsweep.agents.fast.tape import Inspector, waits_for_values
+from worldsweep.agents.fast.graphs import Graphs
+from worldsweep.agents.fast.tape import Call, Inspector, waits_for_values
 from worldsweep.agents.sets.cells import Transitions
 from worldsweep.runner.acceleration import Acceleration
 
@@ -54,13 +54,13 @@ def graphs(monkeypatch):
     """What would have been captured. Nothing is played back, so every call after the rehearsals adds one."""
     found = []
 
-    def capture(call, trace, keep):
+    def capture(_, call, trace, keep):
         with Capturable() if keep else contextlib.nullcontext() as watched, Inspector(trace):
             result = call()
         found.extend([watched.graph] if keep else [])
-        return recording.Call(result, None, None)
+        return Call(result, None, None)
 
-    monkeypatch.setattr(recording, "_capture", capture)
+    monkeypatch.setattr(Graphs, "__call__", capture)
     if FAKE != CUDA:
         monkeypatch.setattr(torch, "autocast", lambda *_, **__: contextlib.nullcontext())
     elif not torch.cuda.is_available():  # autograd asks the driver, even about fakes
@@ -136,6 +136,6 @@ def test_planets_updates_and_decision_are_each_one_graph(recipe, graphs):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_cuda_graphs_train_as_running_does(command, monkeypatch):
     """Kernels on a GPU add in any order, so only nearly."""
-    played, capture = train(command, 6, CUDA), recording._capture
-    monkeypatch.setattr(recording, "_capture", lambda call, trace, keep: capture(call, trace, False))
+    played, capture = train(command, 6, CUDA), Graphs.__call__
+    monkeypatch.setattr(Graphs, "__call__", lambda own, call, trace, keep: capture(own, call, trace, False))
     torch.testing.assert_close(played[0], train(command, 6, CUDA)[0], rtol=0.05, atol=1e-3)
