@@ -69,7 +69,7 @@ class Acceleration:
 
     def compile_kernels(self, agent: Agent) -> None:
         """Fills Numba's cache, once before a local sweep. The agent is then thrown away."""
-        if self.module and self.all_ours:
+        if self.module and not self.departure:
             self.module.compile_kernels(agent)
 
 

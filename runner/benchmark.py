@@ -22,7 +22,7 @@ WARM_UP = 14  # calls that are not timed, unless they are slow: every recording 
 
 
 def machine(config: RunConfig) -> dict[str, Any]:
-    device = hardware.here(config).device
+    device = hardware.choices(config)[0].device
     return {
         "cpu": torch.cpu.get_capabilities().get("cpu_name"),
         "instructions": torch.backends.cpu.get_cpu_capability(),
@@ -34,7 +34,7 @@ def machine(config: RunConfig) -> dict[str, Any]:
 
 def agent(config: RunConfig, seconds: float) -> dict[str, Any]:
     """Steps a second are those of a whole run at the pace found, without its evaluations."""
-    compute = hardware.here(config)
+    compute = hardware.choices(config)[0]
     hardware.apply(config, compute)
     randomness.seed_all(Stream.TRAINING, config.seed)
     parts, found = Parts(config, compute), dict[str, Any]()
@@ -54,7 +54,7 @@ def agent(config: RunConfig, seconds: float) -> dict[str, Any]:
 def environment(config: RunConfig, rows: int, seconds: float) -> float:
     """Steps a second, on one thread, with observing and with starting new episodes."""
     torch.set_num_threads(1)
-    device = hardware.here(config).device
+    device = hardware.choices(config)[0].device
     env: Environment = Part.load("env", config.env).build(rows, (Stream.TRAINING, 0), device)
     env.reset()
 

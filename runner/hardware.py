@@ -86,10 +86,9 @@ def choose(
     return Compute(device, config.fast, bfloat16, threads or config.cluster.threads)
 
 
-def here(config: RunConfig) -> Compute:
-    """On this machine's first GPU, if the run may have one. Every GPU that it might get is tried."""
-    choices = [choose(config, gpu) for gpu in range(gpus_for(config))]
-    return choices[0] if choices else choose(config, None)
+def choices(config: RunConfig) -> list[Compute]:
+    """On each of this machine's GPUs that the run may have, or else on its CPU."""
+    return [choose(config, gpu) for gpu in range(gpus_for(config))] or [choose(config, None)]
 
 
 def apply(config: RunConfig, compute: Compute) -> None:

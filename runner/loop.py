@@ -65,7 +65,7 @@ class Run:
         self.records = Records(lease, saved and saved["records"])
         self.saved_rows = self.records.rows
         if saved and self.training:
-            for piece in migrated_pieces(pieces, saved["format"], config.model_dump()):
+            for piece in migrated_pieces(pieces, config.model_dump()) if saved.get("old_pieces") else pieces:
                 self.training.agent.load_piece(piece)
             self.training.load_state_dict(saved["training"])
             randomness.set_state(saved["random"], self.device)

@@ -37,22 +37,19 @@ def migrated_config(config: Values) -> Values:
 
 
 def migrated_state(state: Values) -> Values:
-    """Of a checkpoint. It keeps its "format", which is that of its pieces too."""
+    """Of a checkpoint. "old_pieces" says whether its replay needs `migrated_pieces`."""
     if state["format"] > 1:
         return state
-    training = state["training"] | {"agent": _agent(state["training"]["agent"])}
-    return state | {"training": training, "earlier": {"step": 0, "update": 0}, "first_random": None}
+    agent = _agent(stored := state["training"]["agent"])
+    added = {"earlier": {"step": 0, "update": 0}, "first_random": None, "old_pieces": agent is not stored}
+    return state | added | {"training": state["training"] | {"agent": agent}}
 
 
-def migrated_pieces(pieces: Iterable[Values], version: int, config: Values) -> Iterator[Values]:
+def migrated_pieces(pieces: Iterable[Values], config: Values) -> Iterator[Values]:
     """Of a checkpoint's replay, in order."""
     start = 0
     for piece in pieces:
-        if version > 1:
-            yield piece
-        elif (
-            piece.keys() - {"marks"} == {"frames", "actions", "rewards"} and "chunk_length" in config["agent"]
-        ):
+        if piece.keys() - {"marks"} == {"frames", "actions", "rewards"}:
             yield _stretch(piece, start, config["agent"]["chunk_length"])
             start += len(piece["frames"])
         else:

@@ -1,7 +1,6 @@
 """Running seeds in batches until every comparison is decided, or the budget is spent."""
 
 from collections.abc import Sequence
-from itertools import combinations
 from pathlib import Path
 
 import pandas as pd
@@ -11,6 +10,7 @@ from worldsweep.analysis.reporting.findings import probability
 from worldsweep.analysis.reporting.report import condition_called
 from worldsweep.analysis.results import RUN, Standing, listing, plain_tasks
 from worldsweep.analysis.selection import Missing
+from worldsweep.analysis.stats.comparisons import pairs_of
 from worldsweep.analysis.stats.decisions import FILE, MAX_COMPARISONS, Decision, Rules
 from worldsweep.store.errors import UserError, parse, unknown
 from worldsweep.store.folder import RunFolder
@@ -84,10 +84,8 @@ def _contrasts(
     return [
         Contrast(task, a, b)
         for task in sorted(set(tasks or plain_tasks(scores["task"])))
-        for a, b in (
-            [(base, name) for name in sorted(names)] if base in names else combinations(sorted(names), 2)
-        )
-        if a != b and {(task, a), (task, b)} <= held and (base in names or not baseline)
+        for a, b in pairs_of(sorted(names), base if baseline or base in names else None)
+        if {(task, a), (task, b)} <= held
     ]
 
 

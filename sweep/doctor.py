@@ -113,9 +113,7 @@ class Doctor:
     def _rendering(self) -> str:
         library = next((name for name in ("mujoco", "pygame") if importlib.util.find_spec(name)), None)
         if not library:
-            return (
-                "not tried, since neither MuJoCo nor pygame is installed. Our own environments need neither"
-            )
+            raise NotTried("neither MuJoCo nor pygame is installed. Our own environments need neither")
         name = {"mujoco": "InvertedPendulum-v5", "pygame": "CartPole-v1"}[library]
         try:
             self._wait(

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -94,6 +94,12 @@ def compare(
     return table.reindex(columns=COLUMNS).reset_index(drop=True)
 
 
+def pairs_of(conditions: Iterable[str], baseline: str | None) -> list[tuple[str, str]]:
+    """All of them; or those with the baseline, which then comes first."""
+    pairs = ((b, a) if b == baseline else (a, b) for a, b in combinations(conditions, 2))
+    return [(a, b) for a, b in pairs if baseline in (None, a)]
+
+
 def _pairs(
     scores: pd.DataFrame,
     baseline: str | None,
@@ -120,9 +126,8 @@ def _pairs(
     return [*pairs.values()] + [
         Pair(task, a, b, values[a], values[b], task in plain, (missing[task, a], missing[task, b]))
         for task, values in tasks.items()
-        for earlier, later in combinations(values, 2)
-        for a, b in [(later, earlier) if later == baseline else (earlier, later)]
-        if baseline in (None, a) and frozenset({(task, a), (task, b)}) not in pairs
+        for a, b in pairs_of(values, baseline)
+        if frozenset({(task, a), (task, b)}) not in pairs
     ]
 
 

@@ -47,7 +47,8 @@ def check(config: RunConfig) -> Checked:
     except Exception as error:  # the user's parts can raise anything
         if hardware.is_crowded(error):
             raise UserError(
-                f"a GPU is full before any run has started: {str(error).splitlines()[0]}"
+                f"a GPU is full before any run has started: {str(error).splitlines()[0]}\n"
+                "Free it, or choose others with CUDA_VISIBLE_DEVICES"
             ) from None
         raise UserError(redacted(f"the parts cannot be built: {where_raised(error)}", secrets)) from None
     finally:
@@ -60,8 +61,7 @@ def _check(config: RunConfig) -> Checked:
     if isinstance(config.cluster, SlurmConfig):  # the hardware is the job's, so its worker checks that
         gpus = int(str(config.cluster.gpus).rpartition(":")[2]) if config.needs_gpu else 0
     else:
-        gpus = hardware.gpus_for(config)
-        hardware.here(config)
+        gpus = len([each for each in hardware.choices(config) if each.device.type == "cuda"])
     parts = Parts(config, Compute(torch.device("cpu"), config.fast))
     if config.source and (config.source.exists() or not isinstance(parts.agent, Learner)):
         load_source(parts.agent, config)  # if it is missing, it matters only to runs that have not begun

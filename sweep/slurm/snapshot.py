@@ -8,7 +8,7 @@ from pathlib import Path
 
 from worldsweep.store.sources import is_installed
 
-PACKAGES = ("agents", "augment", "envs", "planners", "runner", "store", "sweep")
+PACKAGES = ("agents", "analysis", "api", "augment", "envs", "planners", "runner", "store", "sweep")
 LARGE = 10 << 20  # bytes: such a file is data, and is linked to
 
 
