@@ -10,6 +10,7 @@ import pandas as pd
 
 from worldsweep.analysis.options import Reading
 from worldsweep.analysis.readers.experiments import Record
+from worldsweep.analysis.readers.external.containers import CONTAINER
 from worldsweep.analysis.readers.external.files import SUFFIXES, read_files
 from worldsweep.analysis.readers.studies import read_studies
 from worldsweep.analysis.reporting.output import MANIFEST
@@ -87,7 +88,9 @@ def find_sources(paths: list[Path]) -> tuple[list[Path], list[Path], list[Path]]
             raise ReportError(f"{path} does not exist")
         own_runs, own_files = _search(path) if path.is_dir() else ([], [path])
         if not own_runs and not own_files:
-            raise ReportError(f"{path} holds no runs, and no files ending in {', '.join(SUFFIXES)}")
+            raise ReportError(
+                f"{path} holds no runs, and no files ending in {', '.join(SUFFIXES)}, .xlsx or .json"
+            )
         runs |= {run.resolve(): run.absolute() for run in own_runs}
         if own_runs:
             passed_over += own_files
@@ -99,7 +102,8 @@ def find_sources(paths: list[Path]) -> tuple[list[Path], list[Path], list[Path]]
 
 
 def _search(top: Path) -> tuple[list[Path], list[Path]]:
-    runs, files, seen = [], [], set()
+    """Workbooks, JSON and events often lie beside other results, so they count only where there are none."""
+    runs, files, containers, seen = [], [], [], set()
     for folder, subfolders, names in os.walk(top, followlinks=True):
         here = Path(folder)
         a_run = "status.json" in names and is_run(here.resolve())
@@ -112,14 +116,18 @@ def _search(top: Path) -> tuple[list[Path], list[Path]]:
             (name for name in subfolders if name != SET_ASIDE and name[0] != "." and name != "__MACOSX"),
             key=natural,
         )
-        files += [
-            here / name
-            for name in sorted(names, key=natural)
-            if name.casefold().endswith(SUFFIXES) and not NOT_DATA.fullmatch(name)
+        data = [here / name for name in sorted(names, key=natural) if not NOT_DATA.fullmatch(name)]
+        files += [file for file in data if file.name.casefold().endswith(SUFFIXES)]
+        containers += [file for file in data if CONTAINER.fullmatch(file.name)][
+            : MAX_SOURCES + 1 - len(containers)
         ]
         if len(runs) + len(files) > MAX_SOURCES:
             raise ReportError(f"{top} holds more than {MAX_SOURCES} runs and files, which is the limit")
-    return runs, files
+    if runs or files:
+        return runs, files
+    if len(containers) > MAX_SOURCES:
+        raise ReportError(f"{top} holds more than {MAX_SOURCES} files, which is the limit")
+    return [], [file for file in containers if "tfevents" in file.name] or containers
 
 
 def _joined(ours: Results, theirs: Results) -> Results:

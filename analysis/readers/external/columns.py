@@ -21,11 +21,14 @@ ROLES = {
             "global_step",
             "env_step",
             "env_steps",
+            "timesteps_total",
             "total_timesteps",
         ),
         *("frame", "frames", "iteration", "epoch", "update"),
     ),
 }
+CLOCKS = ("time", "wall_time", "walltime", "wallclock", "wall_clock", "runtime", "timestamp", "elapsed")
+METRIC_NAMES = ("metric", "tag", "key", "variable")  # of a column that says what each row measures
 KNOWN = {name for names in ROLES.values() for name in names} | {"name", "state", "r", "l", "t"}
 
 

@@ -1,5 +1,6 @@
 """From other tools' files to one table of observations."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pandas as pd
 
 from worldsweep.analysis.options import Reading
 from worldsweep.analysis.readers.external import sb3, wandb_exports
+from worldsweep.analysis.readers.external.containers import CONTAINER, read_container
 from worldsweep.analysis.readers.external.naming import name_sources
 from worldsweep.analysis.readers.external.scoring import score_observations
 from worldsweep.analysis.readers.external.sheet import Sheet, read_sheet
@@ -69,9 +71,15 @@ def _sources(files: list[Path], reading: Reading, results: Results) -> list[Sour
         if file.suffix.casefold() == ".npz":
             place = place.parent if file.name == "evaluations.npz" else place
             sources.append(Source(place, file, *sb3.read_evaluations(file, reading)))
+        elif "tfevents" in file.name:
+            if place.parent not in {source.place for source in sources}:
+                found = read_table(read_container(file, reading.decimal), reading, results.notes)
+                sources.append(Source(place.parent, file, *found))
         elif file.parent in evaluated and file.name.endswith("monitor.csv"):
             results.notes.append("Where a run has an evaluations.npz, its monitor.csv is not used.")
-        elif sb3.is_monitor(sheet := read_sheet(file, reading.decimal)):
+        elif sb3.is_monitor(
+            sheet := (read_container if CONTAINER.fullmatch(file.name) else read_sheet)(file, reading.decimal)
+        ):
             own_folder = file.name.removesuffix("monitor.csv").rstrip(".") in ("", *map(str, range(1024)))
             monitors.setdefault(place.parent if own_folder else place, []).append(sheet)
         elif wandb_exports.is_chart(sheet):
@@ -80,6 +88,10 @@ def _sources(files: list[Path], reading: Reading, results: Results) -> list[Sour
             found = wandb_exports.read_runs_table(sheet, reading, results.notes, results.left_out)
             sources.append(Source(place, file, *found))
         else:
+            if (
+                sheet.column("wall_time") and sheet.cells.shape[1] == 3
+            ):  # one run, downloaded from TensorBoard
+                place = place.with_name(re.sub(r"^run-(.+)-tag-.*", r"\1", place.stem))
             sources.append(Source(place, file, *read_table(sheet, reading, results.notes)))
     for place, sheets in monitors.items():
         sources.append(Source(place, sheets[0].path, *sb3.read_monitors(sheets, reading, results.notes)))

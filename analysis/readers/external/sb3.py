@@ -1,5 +1,6 @@
 """Stable-Baselines3's evaluations.npz and monitor.csv."""
 
+import re
 import zipfile
 from pathlib import Path
 
@@ -44,18 +45,8 @@ def read_monitors(sheets: list[Sheet], reading: Reading, notes: list[str]) -> tu
     if reading.unit == "episode":
         raise ReportError(f"{sheets[0].path} holds training episodes of a changing model: use --unit seed")
     metric = reading.metric or "return"
-    wanted = {"score": COLUMNS.get(metric, metric), "length": "l", "time": "t"}
-    episodes = pd.concat(
-        pd.DataFrame(
-            {
-                name: sheet.numbers(
-                    sheet.cells[sheet.required(column)].replace({"True": "1", "False": "0"}), name
-                )
-                for name, column in wanted.items()
-            }
-        )
-        for sheet in sheets
-    ).sort_values("time", kind="stable")
+    episodes = pd.concat(_episodes(sheet, COLUMNS.get(metric, metric)) for sheet in sheets)
+    episodes = episodes.sort_values("time", kind="stable")
     notes.append(
         f"A monitor.csv holds training episodes. Each score from one is the mean of the latest {WINDOW}."
     )
@@ -63,3 +54,19 @@ def read_monitors(sheets: list[Sheet], reading: Reading, notes: list[str]) -> tu
         step=episodes["length"].cumsum(), score=episodes["score"].rolling(WINDOW, 1).mean()
     )
     return curve[["step", "score"]], metric
+
+
+def _episodes(sheet: Sheet, score: str) -> pd.DataFrame:
+    """A file's clock counts from its "t_start", and from 0 again each time that its run was resumed."""
+    cells = {"score": score, "length": "l", "time": "t"}
+    episodes = pd.DataFrame(
+        {
+            name: sheet.numbers(
+                sheet.cells[sheet.required(column)].replace({"True": "1", "False": "0"}), name
+            )
+            for name, column in cells.items()
+        }
+    )
+    start = re.search(r"t_start\W+(\d+\.?\d*)", " ".join(sheet.preamble))
+    before_restarts = episodes["time"].shift().where(episodes["time"].diff() < 0, 0).cumsum()
+    return episodes.assign(time=episodes["time"] + before_restarts + float(start[1] if start else 0))

@@ -64,7 +64,7 @@ def _at_fair_step(table: pd.DataFrame, reading: Reading, results: Results) -> pd
     dead, table = table[table["diverged"]].drop_duplicates(RUN), table[~diverged]
     runs = table.groupby(RUN, sort=False)["step"].agg(first="min", last="max").reset_index()
     chosen = isinstance(reading.step, float | int)
-    goal: Any = reading.step if chosen else runs.groupby(["condition", "task"])["last"].transform("median")
+    goal: Any = reading.step if chosen else _budgets(runs)
     short = runs["last"] < FINISHED_SHARE * goal
     if reading.step != "last":
         for run in runs[short].itertuples():
@@ -100,6 +100,20 @@ def _at_fair_step(table: pd.DataFrame, reading: Reading, results: Results) -> pd
             how = "Runs are compared at different budgets"
         results.notes.append(f"{how}: {where}.")
     return pd.concat([final, dead])
+
+
+def _budgets(runs: pd.DataFrame) -> "pd.Series[float]":
+    """The step that each run was meant to reach.
+
+    That is the median of its condition and task. But most of those runs may have crashed, so it is the usual
+    step of the task, or of the condition, as far as one of them got there.
+    """
+    own = runs.groupby(["condition", "task"])["last"]
+    usual = pd.concat(
+        [runs.groupby(key)["last"].transform("median") for key in ("condition", "task")], axis=1
+    )
+    reached = usual.where(usual.le(own.transform("max") / FINISHED_SHARE, axis=0)).max(axis=1)
+    return own.transform("median").clip(lower=reached.clip(upper=own.transform("max")).fillna(0))
 
 
 def _missing(runs: pd.DataFrame) -> list[Missing]:

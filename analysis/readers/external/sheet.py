@@ -20,6 +20,8 @@ ONE_COLUMN = "\x1f"  # the delimiter of a file that has none
 
 NUMERIC = re.compile(r"[-+−]?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?\s?%?")  # noqa: RUF001
 NOT_FINITE = re.compile(r"[-+−]?(nan|inf|infinity|n/?a|null|none|#\S+)", re.IGNORECASE)
+MEAN_AND_SPREAD = re.compile(r"[-+−]?[\d.,]+%?\s*(±|\+/?-|\$?\\pm\$?)\s*[\d.,]+%?")
+SPACED_NUMBERS = re.compile(r"[-+]?[\d.]+([eE][-+]?\d+)?( +[-+]?[\d.]+([eE][-+]?\d+)?)+")
 WITH_DOT = r"[-+]?((\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?|\.\d+)([eE][-+]?\d+)?"
 WITH_COMMA = r"[-+]?((\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?|,\d+)([eE][-+]?\d+)?"
 
@@ -105,12 +107,17 @@ def read_sheet(path: Path, decimal: str | None = None) -> Sheet:
     text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
     if text is None or "\0" in text:
         raise ReportError(f"{path} is not a text table. Save it as CSV")
+    return parse_sheet(path, text, decimal)
+
+
+def parse_sheet(path: Path, text: str, decimal: str | None) -> Sheet:
     lines = re.split(r"\r*\n|\r", text.lstrip("\ufeff").rstrip("\x1a"))
     opening = dict(
         islice(((n, line) for n, line in enumerate(lines) if re.search(r"[^\s,;\"]", line)), OPENING_ROWS)
     )
     try:
         delimiter, rows = _split(opening)
+        _refuse_other_layouts(path, rows)
         header = _header(path, rows)
         first = min(rows) if header is None else header + 1
         names = [] if header is None else rows[header]
@@ -155,6 +162,21 @@ def _split(opening: dict[int, str]) -> tuple[str, dict[int, list[str]]]:
         if (data and len(wide) > 1) or (wide and len(wide) == len(rows)):
             return delimiter, rows
     return ONE_COLUMN, cut(ONE_COLUMN)
+
+
+def _refuse_other_layouts(path: Path, rows: dict[int, list[str]]) -> None:
+    cells = [(number + 1, cell) for number, row in rows.items() for cell in row]
+    if means := [(number, cell) for number, cell in cells if MEAN_AND_SPREAD.fullmatch(cell)]:
+        raise ReportError(
+            "{}, row {}: these are means, such as '{}', and a test needs each seed's own score".format(
+                path, *means[0]
+            )
+        )
+    if len(cells) == len(rows) > 1 and all(SPACED_NUMBERS.fullmatch(cell) for _, cell in cells[1:]):
+        raise ReportError(
+            f"{path} has numbers with only spaces between them, which does not say whether a column is a "
+            "seed, a step or a condition. Separate them with commas, and name the columns in a first row"
+        )
 
 
 def _header(path: Path, rows: dict[int, list[str]]) -> int | None:

@@ -17,7 +17,15 @@ def is_chart(sheet: Sheet) -> bool:
 
 
 def read_chart(sheet: Sheet, reading: Reading, notes: list[str]) -> tuple[pd.DataFrame, str]:
-    x, *columns = map(str, sheet.cells)
+    columns = [*map(str, sheet.cells)]
+    if (
+        len(axes := [name for name in columns if " - " not in name and not name.startswith("#")]) != 1
+        and not reading.step_column
+    ):
+        raise ReportError(
+            f"{sheet.path}: name its steps with --step-column. Valid choices: {listing(axes or columns)}"
+        )
+    x = sheet.required(reading.step_column) if reading.step_column else axes[0]
     series = {
         name: name.rpartition(" - ") for name in columns if not name.upper().endswith(("__MIN", "__MAX"))
     }
