@@ -9,6 +9,7 @@ from worldsweep.analysis.options import Contrast, Reading, Testing
 from worldsweep.analysis.readers.reading import read
 from worldsweep.analysis.reporting.report import write_report
 from worldsweep.analysis.results import ReportError, Results
+from worldsweep.analysis.stats.across_tasks import compare_across_tasks
 from worldsweep.analysis.stats.comparisons import compare
 from worldsweep.analysis.stats.summary import aggregate, pool, profiles, summarise
 
@@ -20,6 +21,7 @@ __all__ = [
     "Testing",
     "aggregate",
     "compare",
+    "compare_across_tasks",
     "pool",
     "profiles",
     "read",

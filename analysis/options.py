@@ -25,6 +25,7 @@ class Reading:
     task_column: str | None = None
     step_column: str | None = None
     decimal: Literal[".", ","] | None = None
+    shared_runs: bool = False  # whether a seed in other tools' files is one run, scored on every task
 
 
 class Contrast(NamedTuple):

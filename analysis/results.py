@@ -87,6 +87,10 @@ class Results:
     """The runs that were left out, by task. `scores` carries them in its `attrs`, for `compare`."""
     measures: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=[*RUN, "measure", "value"]))
     """What else was measured in each run's test, such as its model's accuracy."""
+    shared: list[tuple[str, ...]] = field(default_factory=list)
+    """The groups of tasks on which the same runs were scored. `scores` carries these too."""
+    methods: dict[str, str] = field(default_factory=dict)
+    """A name for each set of conditions that differ only in their `env.id`, by condition."""
 
     def label(self, condition: str) -> str:
         name, slash, way = condition.partition("/")

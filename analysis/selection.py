@@ -22,11 +22,12 @@ class Missing(NamedTuple):
 class Selection(NamedTuple):
     missing: tuple[Missing, ...] = ()
     looks: int = 1  # after any of which the adding of seeds might have stopped
+    shared: tuple[tuple[str, ...], ...] = ()  # groups of tasks on which the same runs were scored
 
     @classmethod
     def of(cls, scores: pd.DataFrame) -> "Selection":
-        missing, looks = json.loads(scores.attrs.get(KEY, "[[], 1]"))
-        return cls(tuple(Missing(*each) for each in missing), looks)
+        missing, looks, shared = json.loads(scores.attrs.get(KEY, "[[], 1, []]"))
+        return cls(tuple(Missing(*each) for each in missing), looks, tuple(map(tuple, shared)))
 
     def mark(self, scores: pd.DataFrame) -> None:
         """As text, since pandas copies `attrs` in every operation."""
@@ -42,3 +43,10 @@ def still_missing(missing: Iterable[Missing], scores: pd.DataFrame) -> tuple[Mis
     """Without those that another attempt has made good."""
     scored = set(zip(scores["condition"], scores["task"], scores["seed"], strict=True))
     return tuple(each for each in dict.fromkeys(missing) if each[:3] not in scored)
+
+
+def tested_after_training(tasks: Iterable[str]) -> list[tuple[str, ...]]:
+    """The groups that share their runs, by their names: `train` and all others, or `X train` and `X ...`."""
+    names = list(tasks)
+    prefixes = [name.removesuffix("train") for name in names if name.rpartition(" ")[2] == "train"]
+    return [tuple(name for name in names if name.startswith(prefix)) for prefix in sorted(prefixes)]

@@ -22,7 +22,8 @@ def main(arguments: list[str]) -> None:
     results = read(options.paths, reading)
     folder = options.out or default_folder(options.paths)
     title = ", ".join(path.resolve().name for path in options.paths[:3]) + ", …" * (len(options.paths) > 3)
-    show(write_report(results, folder, settings(Testing), reading.unit, title), folder / "index.html")
+    report = write_report(results, folder, settings(Testing), reading.unit, title, options.label)
+    show(report, folder / "index.html")
 
 
 def parser() -> argparse.ArgumentParser:
@@ -33,11 +34,13 @@ def parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--out", type=Path, help="where to write (default: report/ in the study, or else here)"
     )
+    parser.add_argument("--label", action="append", default=[], metavar="OLD=NEW", help="rename a condition")
 
     add = parser.add_argument_group("what to score").add_argument
     add("--metric", help="return, success, length or a key of metrics.jsonl; in other tools' files, a column")
     add("--task", dest="tasks", type=names, metavar="TASK,...", help="only these tasks")
     add("--step", type=_step, help="score at this step; or 'last', each run's own, whatever its budget")
+    add("--shared-runs", action="store_true", help="in other tools' files, a seed is one run on every task")
     add("--unit", choices=["seed", "episode"], help="the sample (default: seed)")
 
     add = parser.add_argument_group("how to compare").add_argument

@@ -36,4 +36,5 @@ def show(report: Report, page: Path) -> None:
         if len(sentences) > MOST_ROWS:
             console.print(f"- The page has {len(sentences) - MOST_ROWS} more.")
         console.print()
+    console.print(printable(report.answer), style="bold", soft_wrap=True)
     console.print(f"The page: {page.resolve()}", soft_wrap=True)

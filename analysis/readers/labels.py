@@ -126,3 +126,24 @@ def label_conditions(conditions: list[Condition]) -> dict[str, str]:
         if not telling:
             return {name: label if label and counts[label] == 1 else name for name, label in current.items()}
         keys.append(telling[0])
+
+
+def methods_of(conditions: list[Condition]) -> dict[str, str]:
+    """The environment's id names a task, so conditions that differ in nothing else are one method.
+
+    Gives each condition's method, or nothing if no method has two tasks.
+    """
+    methods: list[Condition] = []
+    found = {}
+    for each in conditions:
+        settings = {key: value for key, value in each.settings.items() if key != "env.id"}
+        method = next((known for known in methods if same(known.settings, settings)), None)
+        if method is None:
+            methods.append(method := Condition(each.name, settings))
+        found[each.name] = method.name
+    if len(methods) == len(conditions):
+        return {}
+    labels = label_conditions(methods)
+    if len(methods) == 1:
+        labels = {methods[0].name: f"agent={methods[0].settings['agent.name']}"}
+    return {name: labels[method] for name, method in found.items()}

@@ -14,8 +14,8 @@ from worldsweep.analysis.readers.external.containers import CONTAINER
 from worldsweep.analysis.readers.external.files import SUFFIXES, read_files
 from worldsweep.analysis.readers.studies import read_studies
 from worldsweep.analysis.reporting.output import MANIFEST
-from worldsweep.analysis.results import RUN, ReportError, Results, listing, natural
-from worldsweep.analysis.selection import Selection, still_missing
+from worldsweep.analysis.results import RUN, ReportError, Results, listing, natural, plain_tasks
+from worldsweep.analysis.selection import Selection, still_missing, tested_after_training
 from worldsweep.analysis.stats.decisions import Decision
 from worldsweep.store.folder import is_run
 
@@ -39,7 +39,9 @@ def read(paths: Iterable[str | Path], reading: Reading | None = None, *, decided
     declared = (decision and decision.metric) or (experiment and experiment.design.metric)
     reading = replace(reading, metric=reading.metric or declared or None)
     parts = [read_studies(runs, reading)] if runs else []
-    parts += [read_files(files, reading)] if files else []
+    if runs and decided and not decisions and not experiment:  # those name each condition by its folder
+        _by_method(parts[0])
+    parts += [_with_shared_runs(read_files(files, reading), reading)] if files else []
     results = parts[0] if len(parts) == 1 else _joined(*parts)
     if passed_over:
         results.notes.append(f"Files inside a study are read only when named, so not {listing(passed_over)}.")
@@ -47,7 +49,7 @@ def read(paths: Iterable[str | Path], reading: Reading | None = None, *, decided
     follows = decision and set(decision.scored.split(" or ")) <= set(results.metric.split(" or "))
     looks = max((each.rules.looks for each in decisions.values()), default=1)
     missing = still_missing(results.missing, results.scores) if reading.unit == "seed" else ()
-    Selection(missing, looks).mark(results.scores)
+    Selection(missing, looks, tuple(group for group in results.shared if len(group) > 1)).mark(results.scores)
     if decision and follows:
         results.standing = decision.standing(results.scores)
     elif looks > 1:
@@ -103,7 +105,7 @@ def find_sources(paths: list[Path]) -> tuple[list[Path], list[Path], list[Path]]
 
 def _search(top: Path) -> tuple[list[Path], list[Path]]:
     """Workbooks, JSON and events often lie beside other results, so they count only where there are none."""
-    runs, files, containers, seen = [], [], [], set()
+    runs, files, containers, seen = [], [], list[Path](), set()
     for folder, subfolders, names in os.walk(top, followlinks=True):
         here = Path(folder)
         a_run = "status.json" in names and is_run(here.resolve())
@@ -128,6 +130,25 @@ def _search(top: Path) -> tuple[list[Path], list[Path]]:
     if len(containers) > MAX_SOURCES:
         raise ReportError(f"{top} holds more than {MAX_SOURCES} files, which is the limit")
     return [], [file for file in containers if "tfevents" in file.name] or containers
+
+
+def _by_method(results: Results) -> None:
+    if methods := results.methods:
+        for table in (results.scores, results.curves, results.measures):
+            table["condition"] = table["condition"].map(methods)
+        results.missing = [each._replace(condition=methods[each.condition]) for each in results.missing]
+        results.labels = {name: name for name in methods.values()}
+
+
+def _with_shared_runs(results: Results, reading: Reading) -> Results:
+    tasks = tuple(results.scores["task"].unique())
+    results.shared = [tasks] if reading.shared_runs else tested_after_training(tasks)
+    if not results.shared and len(plain_tasks(tasks)) > 1 and reading.unit == "seed":
+        results.notes.append(
+            "Each task in the files is taken to have runs of its own. If one trained run was scored on "
+            "several, add --shared-runs."
+        )
+    return results
 
 
 def _joined(ours: Results, theirs: Results) -> Results:
@@ -156,6 +177,7 @@ def _joined(ours: Results, theirs: Results) -> Results:
         ],
         missing=ours.missing + theirs.missing,
         measures=ours.measures,
+        shared=ours.shared + theirs.shared,
     )
 
 

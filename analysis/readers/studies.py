@@ -10,7 +10,7 @@ import pandas as pd
 
 from worldsweep.analysis.options import Reading
 from worldsweep.analysis.readers import diagnostics
-from worldsweep.analysis.readers.labels import Condition, group_runs, label_conditions
+from worldsweep.analysis.readers.labels import Condition, group_runs, label_conditions, methods_of
 from worldsweep.analysis.readers.run_folders import EPISODE_METRICS, ScoredRun
 from worldsweep.analysis.results import RUN, ReportError, Results, listing
 from worldsweep.analysis.selection import Missing
@@ -28,7 +28,7 @@ UNFINISHED = {
 def read_studies(folders: list[Path], reading: Reading) -> Results:
     results = Results(pd.DataFrame())
     conditions = group_runs([ScoredRun.read(folder) for folder in folders])
-    results.labels = label_conditions(conditions)
+    results.labels, results.methods = label_conditions(conditions), methods_of(conditions)
     for condition in conditions:
         condition.runs = _one_for_each_seed(condition, results)
     Scoring(conditions, reading, results).finish()
@@ -161,6 +161,7 @@ class Scoring:
         order = {condition.name: number for number, condition in enumerate(self.conditions)}
         table = pd.concat(self.scores).sort_values("seed", kind="stable")
         results.scores = table.sort_values("condition", key=lambda names: names.map(order), kind="stable")
+        results.shared = [tuple(tasks) for (kind, _), tasks in self.tasks.items() if kind == "env"]
         results.metric = " or ".join(self.metrics) or "score"
         results.measures = pd.DataFrame(self.measures, columns=results.measures.columns)
         if self.curves:

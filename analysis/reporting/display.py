@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from worldsweep.analysis.reporting.findings import number, probability
-from worldsweep.analysis.results import Results
+from worldsweep.analysis.results import Results, plain_tasks
 
 MOST_ROWS = 400
 
@@ -83,6 +83,23 @@ def summary_table(summary: pd.DataFrame, results: Results, sample_size: str) -> 
     return _table("Scores", caption, text, numbers, len(summary), "summary.csv")
 
 
+def task_table(summary: pd.DataFrame, results: Results) -> Table:
+    """Tasks by conditions, with the longer of the two down the side."""
+    summary = summary[summary["task"].isin(plain_tasks(summary["task"]))]
+    half = (summary["ci_high"] - summary["mean"]).map(number)
+    cells = summary["mean"].map(number) + (" ± " + half).where(half != "", "")
+    cells += (summary["diverged"] + summary["missing"] > 0).map({True: " †", False: ""})
+    names = {"Task": summary["task"], "Condition": summary["condition"].map(results.label)}
+    down, across = sorted(names, key=lambda side: -names[side].nunique())
+    wide = cells.set_axis(pd.MultiIndex.from_arrays([names[down], names[across]])).unstack(sort=False)
+    caption = f"Final {results.metric}: the mean over seeds ± half its 95% interval."
+    if cells.str.endswith("†").any():
+        caption += " A dagger marks a mean that leaves out runs which diverged or are missing."
+    columns = {str(name): wide[name].fillna("") for name in wide}
+    heading = down + " " * (down in columns)
+    return _table("Scores by task", caption, {heading: wide.index.to_series()}, columns, 0, "")
+
+
 def accuracy_table(results: Results) -> Table | None:
     measures = results.measures[results.measures["measure"].str.startswith("model/")]
     if measures.empty:
@@ -109,7 +126,6 @@ def accuracy_table(results: Results) -> Table | None:
 def comparison_table(title: str, pairs: pd.DataFrame, results: Results, method: str) -> Table:
     """`pairs` holds the deciding row of each pair."""
     rows = pairs.head(MOST_ROWS)
-    marked = rows["verdict"].isin(["higher", "lower"])
     numbers = {
         "n": rows["n_a"].astype(str).where(rows["test"] == "sequential", ""),
         "A − B": rows["difference"].map(number),
@@ -118,24 +134,40 @@ def comparison_table(title: str, pairs: pd.DataFrame, results: Results, method: 
         "p": rows["p"].map(probability),
         "Adjusted p": rows["p_adjusted"].map(probability),
     }
-    verdict = rows["verdict"] + marked.map({True: " *", False: ""})
-    lucky = rows["withheld_for"] != ""
-    verdict += lucky.map({True: " †", False: ""})
-    verdict += (" (" + rows["test"] + ")").where(~rows["test"].isin(["welch", "sequential"]), "")
+    tests = (" (" + rows["test"] + ")").where(~rows["test"].isin(["welch", "sequential"]), "")
+    return _with_verdicts(title, method, _pair(rows, results), numbers, pairs, tests)
+
+
+def verdict_table(across: pd.DataFrame, results: Results, method: str) -> Table:
+    rows = across.head(MOST_ROWS)
+    numbers = {
+        "Tasks": rows["tasks"],
+        "P(A > B)": rows["probability_of_improvement"].map(number),
+        "95% interval": _interval(rows),
+        "p": rows["p"].map(probability),
+        "Adjusted p": rows["p_adjusted"].map(probability),
+    }
+    names = {"A": rows["a"].map(results.label), "B": rows["b"].map(results.label)}
+    return _with_verdicts("Comparisons across tasks", method, names, numbers, across)
+
+
+def _with_verdicts(
+    title: str,
+    method: str,
+    text: dict[str, pd.Series],
+    numbers: dict[str, pd.Series],
+    pairs: pd.DataFrame,
+    suffix: "pd.Series[str] | str" = "",
+) -> Table:
+    rows = pairs.head(MOST_ROWS)
+    marked, lucky = rows["verdict"].isin(["higher", "lower"]), rows["withheld_for"] != ""
+    verdict = rows["verdict"] + marked.map({True: " *", False: ""}) + lucky.map({True: " †", False: ""})
     caption = f"{method} A star marks a significant difference. Intervals are not corrected."
     if lucky.any():
         causes = " or ".join(rows["withheld_for"][lucky].unique())
         caption += f" A dagger marks a small p that cannot be trusted, because of {causes}."
-    return _table(
-        title,
-        caption,
-        _pair(rows, results),
-        numbers,
-        len(pairs),
-        "comparisons.csv",
-        marked.tolist(),
-        {"A is": verdict},
-    )
+    after = {"A is": verdict + suffix}
+    return _table(title, caption, text, numbers, len(pairs), "comparisons.csv", marked.tolist(), after)
 
 
 def evidence_table(comparisons: pd.DataFrame, results: Results, unit: str) -> Table:

@@ -61,12 +61,15 @@ def draw_all(
     artist = _Artist(results, summary)
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        drawn = [artist.curves(), artist.scores(), artist.difficulty(), artist.matrix(pairs)]
-        drawn += [artist.chart(chart, number) for number, chart in enumerate(results.charts, 1)]
+        by_task = [artist.curves(), artist.scores(), artist.matrix(pairs)]
+        others = [artist.difficulty()]
+        others += [artist.chart(chart, number) for number, chart in enumerate(results.charts, 1)]
         if not aggregates.empty:
-            drawn += [artist.aggregate(aggregates), artist.profiles(pooled)]
+            others += [artist.aggregate(aggregates), artist.profiles(pooled)]
         return [
-            _saved(name, caption + artist.limits, figure) for name, caption, figure in filter(None, drawn)
+            _saved(name, caption + limits, figure)
+            for drawn, limits in [(by_task, artist.limits + artist.task_limit), (others, artist.limits)]
+            for name, caption, figure in filter(None, drawn)
         ]
 
 
@@ -91,15 +94,16 @@ class _Artist:
         self.labels = [textwrap.fill(results.label(name), 34, max_lines=3) for name in self.conditions]
         self.row_height = 0.05 + 0.11 * max(label.count("\n") + 1 for label in self.labels)
         self.label_width = _width(self.labels)
-        self.limits = ""
+        self.limits = self.task_limit = ""
         if len(conditions) > MOST_CONDITIONS:
-            self.limits += f" Only the {MOST_CONDITIONS} highest-ranking conditions are drawn."
+            self.limits = f" Only the {MOST_CONDITIONS} highest-ranking conditions are drawn."
         if len(tasks) > MOST_TASKS:
-            self.limits += f" Only the first {MOST_TASKS} tasks are drawn; choose others with --task."
+            self.task_limit = f" Only the first {MOST_TASKS} tasks are drawn; choose others with --task."
 
     def curves(self) -> Drawn:
         curves = self.results.curves
         curves = curves[curves["task"].isin(self.tasks) & curves["condition"].isin(self.conditions)]
+        ranges = curves.groupby("task")["score"].agg(["min", "max"])
         lengths = curves.groupby("task", sort=False)["x"].nunique()
         if not (tasks := [task for task in self.tasks if lengths.get(task, 0) > 1]):
             return None
@@ -113,6 +117,9 @@ class _Artist:
                     axes.axhline(points["score"].mean(), **_style(number, marker=False))
                 else:
                     self._line(axes, number, *_across_seeds(points))
+            low, high = ranges.loc[task].to_numpy(float)
+            if high > low:  # with few seeds a band reaches far past any score that a run can get
+                axes.set_ylim(low - (high - low) / 40, high + (high - low) / 40)
             axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         self._axis_names(panels, self.results.x_label, self.results.metric)
         return "learning_curves", f"Learning curves: the mean over seeds{self._bands}.", figure

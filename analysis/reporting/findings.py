@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from worldsweep.analysis.options import Testing, Unit
-from worldsweep.analysis.results import Results
+from worldsweep.analysis.results import Results, listing
 from worldsweep.analysis.stats import cautions
 
-MOST = 15  # sentences of one kind
+MOST, FEW = 15, 3  # sentences of one kind; and of undecided pairs, where there are several tasks
 TEST_NAMES = {
     "welch": "Welch's t test",
     "permutation": "the permutation test",
@@ -23,6 +23,7 @@ STOPPED = (
 WITHHELD = {
     cautions.FEW_SCORES: "So few {unit}s can still fall this far apart by luck.",
     cautions.COUNTS: "With such unequal counts of {unit}s, that p is too small.",
+    cautions.SPREADS: "If one method varies more than the other, that p is too small.",
     cautions.MISSING: "The runs that have no score could overturn that.",
     cautions.STOPPING: "That p does not allow for the seeds having been added until the study was decided.",
 }
@@ -43,14 +44,35 @@ def probability(p: Any) -> str:
     return "" if pd.isna(p) else f"{p:.1e}" if p < 0.001 else f"{p:.3f}"
 
 
+def answer(results: Results, pairs: pd.DataFrame) -> str:
+    """The primary comparisons in one sentence."""
+    if pairs["verdict"].eq("untested").all():
+        return "These scores allow no comparison."
+    held = pairs[pairs["verdict"].isin(["higher", "lower"])]
+    across = " across tasks" * bool(pairs["test"].eq("stratified").any())
+    if held.empty:
+        if pairs["verdict"].str.endswith("equivalent").all():
+            return f"The conditions are {max(pairs['verdict'])} to within the margin."
+        return f"No difference is shown{across}, which does not mean that there is none."
+    a_wins = held["verdict"] == "higher"
+    winners, losers = held["a"].where(a_wins, held["b"]), held["b"].where(a_wins, held["a"])
+    best = winners.value_counts().index[0]
+    count = f"{len(held)} of the {len(pairs)} comparisons show{'s' * (len(held) == 1)} a difference"
+    if pairs["task"].nunique() > 1:
+        return f"{count}."
+    beaten = listing(map(results.label, losers[winners == best]), 4)
+    claim = f"{results.label(best)} scores higher than {beaten}{across}"
+    return f"{claim}." if len(pairs) == 1 else f"{claim}; in all, {count}."
+
+
 def findings(
-    results: Results, comparisons: pd.DataFrame, testing: Testing, unit: Unit
+    results: Results, comparisons: pd.DataFrame, across: pd.DataFrame, testing: Testing, unit: Unit
 ) -> dict[str, list[str]]:
-    """Sentences under headings. Only primary comparisons are findings."""
+    """Sentences under headings. Exploratory comparisons are not findings."""
     pairs = comparisons[comparisons["decides"].astype(bool) & comparisons["primary"].astype(bool)]
     pairs = pairs.sort_values(["p_verdict", "p"], kind="stable")
     several_tasks = results.scores["task"].nunique() > 1
-    found = {}
+    found = {} if across.empty else {"Across tasks": _across_tasks(across, results, unit)}
     for heading, verdicts in [
         ("Differences that hold", ["higher", "lower"]),
         (f"Equivalent to within {testing.margin}", ["equivalent"]),
@@ -59,6 +81,9 @@ def findings(
         ("Could not be tested", ["untested"]),
     ]:
         rows = pairs[pairs["verdict"].isin(verdicts)]
+        if not across.empty and verdicts[0] in ("undecided", "untested") and len(rows) > FEW:
+            found[heading] = [f"{len(rows)} of the {len(pairs)} comparisons on single tasks."]
+            continue
         found[heading] = _shortened(
             [
                 (f"On {row.task}: " if several_tasks else "") + _sentence(row, results, testing, unit)
@@ -69,7 +94,7 @@ def findings(
         )
     if comparisons.empty:
         found["Could not be tested"] = ["No task has two conditions to compare."]
-    elif unit == "seed" and (pairs[["n_a", "n_b"]].max(axis=1) == 1).all():
+    elif across.empty and unit == "seed" and (pairs[["n_a", "n_b"]].max(axis=1) == 1).all():
         found["Could not be tested"].append(
             "Each condition has one run. Add seeds; or, to compare these very models, use --unit episode."
         )
@@ -86,6 +111,37 @@ def findings(
         warning = "The sample is the episode, so this compares these trained models, and not the methods."
         found["Keep in mind"] = [warning, *results.notes]
     return {heading: sentences for heading, sentences in found.items() if sentences}
+
+
+def _across_tasks(across: pd.DataFrame, results: Results, unit: Unit) -> list[str]:
+    """Each difference that holds. A few other pairs are listed too, and many are only counted."""
+    across = across.sort_values("p", kind="stable")
+    holds = across["verdict"].isin(["higher", "lower"])
+    listed = across if (~holds).sum() <= FEW else across[holds]
+    sentences = [_sentence_across(row, results, unit) for row in listed.head(MOST).itertuples()]
+    sentences = _shortened(sentences, len(listed), "in comparisons.csv")
+    if rest := len(across) - len(listed):
+        sentences.append(f"{rest} of the {len(across)} pairs are undecided, which does not mean the same.")
+    return sentences
+
+
+def _sentence_across(row: Any, results: Results, unit: Unit) -> str:
+    """About the one that is ahead."""
+    a, b = results.label(row.a), results.label(row.b)
+    if row.verdict == "untested":
+        return f"{b} against {a}: {row.note}."
+    share, low, high = row.probability_of_improvement, row.ci_low, row.ci_high
+    if share <= 0.5:
+        a, b, share, low, high = b, a, 1 - share, 1 - high, 1 - low
+    claim = f"{a} against {b} is undecided" if row.verdict == "undecided" else f"{a} is better than {b}"
+    text = (
+        f"{claim} over {row.tasks} task{'s' * (row.tasks != 1)}: on the same task, one of its "
+        f"{'run' if unit == 'seed' else unit}s beats one of the other's {share:.0%} of the time "
+        f"(95% interval {low:.0%} to {high:.0%}; adjusted p = {probability(row.p_adjusted)})."
+    )
+    if row.withheld_for:
+        return f"{text} {WITHHELD[row.withheld_for].format(unit=unit)}"
+    return text + f" With so few {unit}s, no scores could decide it." * bool(row.note)
 
 
 def _shortened(sentences: list[str], total: int, where: str) -> list[str]:
@@ -131,7 +187,19 @@ def _sentence(row: Any, results: Results, testing: Testing, unit: Unit) -> str:
     return f"{text} If it is real, about {row.seeds_to_decide:.0f} {unit}s each would decide it."
 
 
-def method(results: Results, comparisons: pd.DataFrame, testing: Testing, unit: Unit) -> str:
+def method_across_tasks(across: pd.DataFrame, testing: Testing) -> str:
+    return (
+        "P(A > B) is the chance that a run of A beats a run of B on the same task. Two-sided stratified "
+        f"Mann-Whitney test with {_corrected(testing, int(across['p'].count()), 'primary comparison')}."
+    )
+
+
+def _corrected(testing: Testing, family: int, member: str) -> str:
+    over = "" if testing.correction == "none" else f" over {family} {member}{'s' * (family != 1)}"
+    return f"{CORRECTIONS[testing.correction]}{over}, at the {testing.alpha:g} level"
+
+
+def method(results: Results, comparisons: pd.DataFrame, testing: Testing, unit: Unit, kind: str) -> str:
     """One sentence for a caption: the test, the correction and n."""
     if standing := results.standing:
         family = len(standing.pairs)
@@ -145,16 +213,13 @@ def method(results: Results, comparisons: pd.DataFrame, testing: Testing, unit: 
     counted = comparisons if testing.family == "all" else pairs
     family = int(counted.loc[counted["primary"].astype(bool), "p"].notna().sum())
     members = "test" if testing.family == "all" else "comparison"
-    over = "" if testing.correction == "none" else f" over {family} primary {members}{'s' * (family != 1)}"
     others = "".join(
         f" Pairs marked {test} are decided by {TEST_NAMES[test]}, because {cause}."
         for test, cause in [("mann_whitney", "a run diverged"), ("permutation", "neither condition varies")]
         if (pairs["test"] == test).any()
     )
-    return (
-        f"Two-sided Welch's t test with {CORRECTIONS[testing.correction]}{over}, at the {testing.alpha:g} "
-        f"level; {sample_size(results, unit)}.{others}"
-    )
+    corrected = _corrected(testing, family, f"{kind} {members}")
+    return f"Two-sided Welch's t test with {corrected}; {sample_size(results, unit)}.{others}"
 
 
 def sample_size(results: Results, unit: Unit) -> str:

@@ -1,5 +1,6 @@
 """A whole report, from results."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,9 +9,10 @@ import pandas as pd
 from worldsweep.analysis.options import Testing, Unit
 from worldsweep.analysis.reporting import display, documents
 from worldsweep.analysis.reporting.figures import draw_all
-from worldsweep.analysis.reporting.findings import findings, method, sample_size
+from worldsweep.analysis.reporting.findings import answer, findings, method, method_across_tasks, sample_size
 from worldsweep.analysis.reporting.output import write_files
 from worldsweep.analysis.results import ReportError, Results, listing
+from worldsweep.analysis.stats.across_tasks import compare_across_tasks
 from worldsweep.analysis.stats.comparisons import compare
 from worldsweep.analysis.stats.summary import aggregate, pool, summarise, tidy
 
@@ -21,6 +23,7 @@ class Report:
     comparisons: pd.DataFrame
     findings: dict[str, list[str]]
     main_tables: list[display.Table]
+    answer: str
 
 
 def write_report(
@@ -29,8 +32,9 @@ def write_report(
     testing: Testing | None = None,
     unit: Unit = "seed",
     title: str = "Report",
+    labels: Sequence[str] = (),
 ) -> Report:
-    """`unit` says what a row of the scores is."""
+    """`unit` says what a row of the scores is. Each of the `labels` renames a condition, as OLD=NEW."""
     results = replace(results, scores=tidy(results.scores))
     testing = testing or Testing()
     if testing.baseline is not None:
@@ -38,6 +42,7 @@ def write_report(
     testing = replace(
         testing, baseline=testing.baseline or results.baseline, primary=testing.primary or results.primary
     )
+    results = _relabelled(results, labels)
     if standing := results.standing:
         if testing.alpha not in (Testing.alpha, standing.alpha) or (testing.correction, testing.family) != (
             "holm",
@@ -55,14 +60,23 @@ def write_report(
     pairs = comparisons[comparisons["decides"].astype(bool)]
     primary = pairs["primary"].astype(bool)
 
-    caption = method(results, comparisons, testing, unit)
+    across = pd.DataFrame() if testing.primary or standing else compare_across_tasks(results.scores, testing)
+    kind, name = ("primary", "Comparisons") if across.empty else ("secondary", "Comparisons on single tasks")
+
     main_tables = [display.summary_table(summary, results, sample_size(results, unit))]
-    main_tables += filter(None, [display.accuracy_table(results)])
     more_tables = []
+    if not across.empty:
+        main_tables, more_tables = [display.task_table(summary, results)], main_tables
+    main_tables += filter(None, [display.accuracy_table(results)])
     if not aggregates.empty:
         main_tables.append(display.aggregate_table(aggregates, results, pooling))
+    if not across.empty:
+        main_tables.append(display.verdict_table(across, results, method_across_tasks(across, testing)))
     if primary.any():
-        main_tables.append(display.comparison_table("Comparisons", pairs[primary], results, caption))
+        caption = method(results, comparisons, testing, unit, kind)
+        (main_tables if across.empty else more_tables).append(
+            display.comparison_table(name, pairs[primary], results, caption)
+        )
         more_tables.append(display.evidence_table(comparisons, results, unit))
     if not primary.all():
         others = "pairs that were not declared" if testing.primary or standing else "tasks with a suffix"
@@ -71,11 +85,19 @@ def write_report(
         more_tables.append(
             display.comparison_table("Exploratory comparisons", pairs[~primary], results, caption)
         )
-    report = Report(summary, comparisons, findings(results, comparisons, testing, unit), main_tables)
+    found = findings(results, comparisons, across, testing, unit)
+    if not across.empty:
+        comparisons = pd.concat([across, comparisons.assign(primary=False)], ignore_index=True)
+    sentence = answer(results, pairs[primary] if across.empty else across)
+    report = Report(summary, comparisons, found, main_tables, sentence)
 
     pictures = draw_all(results, summary, pairs, pooled, aggregates)
     content = {
         "title": title,
+        "answer": sentence,
+        "lead": {each.name: each for each in pictures}[
+            "final_scores" if aggregates.empty else "aggregate_iqm"
+        ],
         "findings": report.findings,
         "tables": main_tables + more_tables,
         "pictures": pictures,
@@ -100,7 +122,27 @@ def write_report(
     return report
 
 
-def condition_called(name: str, results: Results) -> str:
+def _relabelled(results: Results, labels: Sequence[str]) -> Results:
+    """Either side may hold an = too, so the old name is the longest start that names a condition."""
+    renamed = dict(results.labels)
+    for text in labels:
+        error = ReportError(f"--label {text}: write it as OLD=NEW")
+        for end in [place for place, letter in enumerate(text[:-1]) if letter == "="][::-1]:
+            try:
+                renamed[condition_called(text[:end], results, "label")] = text[end + 1 :]
+                break
+            except ReportError as unknown:
+                error = unknown
+        else:
+            raise error
+    results = replace(results, labels=renamed)
+    names = results.scores["condition"].drop_duplicates().map(results.label)
+    if labels and names.duplicated().any():
+        raise ReportError(f"--label would call two conditions '{names[names.duplicated()].iloc[0]}'")
+    return results
+
+
+def condition_called(name: str, results: Results, role: str = "baseline") -> str:
     """By its name, its label, or the part of its label that only it has: `augment=none`, or `none`."""
     labels = {condition: results.label(condition) for condition in results.scores["condition"].unique()}
     wanted = set(name.casefold().split())
@@ -118,4 +160,4 @@ def condition_called(name: str, results: Results) -> str:
             return matches[0]
     problem = "could be several conditions" if matches else "is none of the conditions"
     choices = listing((f"'{labels[condition]}'" for condition in matches or labels), 40)
-    raise ReportError(f"the baseline '{name}' {problem}. Valid choices: {choices}")
+    raise ReportError(f"the {role} '{name}' {problem}. Valid choices: {choices}")

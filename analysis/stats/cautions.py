@@ -14,6 +14,7 @@ FEW, ALLOWANCE = 5, 1.1  # seeds; and the factor on Welch's p, which with so few
 RARE = 0.1  # the share of seeds below which a kind of run may go unseen, and the means still be equivalent
 
 FEW_SCORES, COUNTS, MISSING, STOPPING = "few scores", "unequal counts", "missing runs", "added seeds"
+SPREADS = "unequal spreads"
 
 
 def p_floor(n: Any, m: Any) -> Any:

@@ -50,13 +50,8 @@ def compare(
     The pairs of a `standing` are the primary ones, and keep its verdicts.
     """
     testing = testing or Testing()
-    if not 0 < testing.alpha < 0.5:
-        raise ReportError(f"alpha must be above 0 and below 0.5, not {testing.alpha}")
-    if testing.margin is not None and not 0 < testing.margin < np.inf:
-        raise ReportError(f"the margin must be a positive number, not {testing.margin}")
-    if strange := [test for test in testing.tests if test not in TESTS]:
-        raise ReportError(f"there is no test '{strange[0]}'. Valid choices: {', '.join(TESTS)}")
     scores, selection = tidy(scores), Selection.of(scores)
+    check(scores, testing)
     held = set(zip(scores["task"], scores["condition"], strict=True))
     decided = {
         key: pair for key, pair in (standing.pairs if standing else {}).items() if set(key.samples()) <= held
@@ -94,6 +89,22 @@ def compare(
     return table.reindex(columns=COLUMNS).reset_index(drop=True)
 
 
+def check(scores: pd.DataFrame, testing: Testing) -> None:
+    if not 0 < testing.alpha < 0.5:
+        raise ReportError(f"alpha must be above 0 and below 0.5, not {testing.alpha}")
+    if testing.margin is not None and not 0 < testing.margin < np.inf:
+        raise ReportError(f"the margin must be a positive number, not {testing.margin}")
+    if strange := [test for test in testing.tests if test not in TESTS]:
+        raise ReportError(f"there is no test '{strange[0]}'. Valid choices: {', '.join(TESTS)}")
+    baseline = testing.baseline
+    conditions = list(scores["condition"].unique())
+    if baseline is not None and baseline not in conditions:
+        raise ReportError(f"the baseline '{baseline}' is not among the conditions: {listing(conditions)}")
+    sizes = scores.groupby("task")["condition"].nunique()
+    if (count := (sizes * (sizes - 1) // 2 if baseline is None else sizes - 1).sum()) > MAX_PAIRS:
+        raise ReportError(f"{count} comparisons are past the limit of {MAX_PAIRS}: use --baseline or --task")
+
+
 def pairs_of(conditions: Iterable[str], baseline: str | None) -> list[tuple[str, str]]:
     """All of them; or those with the baseline, which then comes first."""
     pairs = ((b, a) if b == baseline else (a, b) for a, b in combinations(conditions, 2))
@@ -106,12 +117,6 @@ def _pairs(
     declared: tuple[Contrast, ...],
     missing: Counter[tuple[str, str]],
 ) -> list[Pair]:
-    conditions = list(scores["condition"].unique())
-    if baseline is not None and baseline not in conditions:
-        raise ReportError(f"the baseline '{baseline}' is not among the conditions: {listing(conditions)}")
-    sizes = scores.groupby("task")["condition"].nunique()
-    if (count := (sizes * (sizes - 1) // 2 if baseline is None else sizes - 1).sum()) > MAX_PAIRS:
-        raise ReportError(f"{count} comparisons are past the limit of {MAX_PAIRS}: use --baseline or --task")
     tasks: dict[str, dict[str, Floats]] = {}
     for task, condition, values in samples(scores):
         tasks.setdefault(task, {})[condition] = values

@@ -113,6 +113,36 @@ def test_the_findings_and_files_of_a_study_are_the_same_each_time():
     assert files() == first
 
 
+@pytest.mark.parametrize(
+    ("scores", "labels", "sentence"),
+    [
+        ({"a": 0, "b": 50}, [], "b scores higher than a."),
+        ({"k=a": 50, "k=b": 0}, ["k=a=λ=1", "k=b=B"], "λ=1 scores higher than B."),
+        ({"a": 0, "b": 1}, [], "No difference is shown, which does not mean that there is none."),
+        (
+            {"a": 0, "b": 50, "c": 1},
+            [],
+            "b scores higher than a, c; in all, 2 of the 3 comparisons show a difference.",
+        ),
+        ({"a": 0}, [], "These scores allow no comparison."),
+    ],
+)
+def test_the_page_opens_with_the_answer_and_a_figure(scores, labels, sentence):
+    write_report(
+        Results(table(**{name: np.arange(5) + own for name, own in scores.items()})), OUT, labels=labels
+    )
+    assert f'</h1>\n<p class="answer">{sentence}</p>\n<figure' in (OUT / "index.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("label", "message"),
+    [("a", "OLD=NEW"), ("a=", "OLD=NEW"), ("c=C", "'c' is none"), ("a=b", "two conditions 'b'")],
+)
+def test_a_label_must_name_one_condition(label, message):
+    with pytest.raises(ReportError, match=message):
+        write_report(Results(table(a=[1, 2], b=[2, 4])), OUT, labels=[label])
+
+
 def test_episodes_as_the_sample_come_with_a_warning():
     found = write_report(Results(table(a=[1, 2], b=[2, 4])), OUT, unit="episode").findings
     assert "not the methods" in found["Keep in mind"][0]
