@@ -100,3 +100,10 @@ class Scripted(Learner):
 
     def load_piece(self, piece):
         pass
+
+
+class Brittle(Counting):
+    def transition(self, state, action):
+        if self.stream in [(1, 1), (1, 2), (1, 4)]:  # training, with these seeds
+            raise RuntimeError("it snapped")
+        return super().transition(state, action)

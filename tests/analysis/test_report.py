@@ -70,7 +70,8 @@ def test_the_tables_compile_alone_and_in_a_paper(awkward):
         )
         assert done.returncode == 0, done.stdout[-800:]
     assert b"THE END" in done.stdout
-    assert "Holm's correction over 45 primary comparisons" in Path("tables.tex").read_text()
+    for family in ("15 primary", "45 secondary"):
+        assert f"Holm's correction over {family} comparisons" in Path("tables.tex").read_text()
 
 
 def study():

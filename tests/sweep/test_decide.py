@@ -9,7 +9,6 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from helpers import EXAMPLES, TOYS, cli
-from toys import Counting
 
 DECIDE = "decide agent=scripted steps=0 eval.episodes=1 eval.validation_episodes=1 --metric return --batch 3"
 
@@ -32,16 +31,9 @@ def test_conditions_are_dropped_once_decided_and_the_rules_stay_fixed():
     assert "was begun with --batch 3 --budget 9" in output
 
 
-class Brittle(Counting):
-    def transition(self, state, action):
-        if self.stream in [(1, 1), (1, 2), (1, 4)]:  # training, with these seeds
-            raise RuntimeError("it snapped")
-        return super().transition(state, action)
-
-
 @pytest.mark.long
 def test_it_ends_with_a_report_though_seeds_keep_failing():
-    failing = "env._target_=test_decide.Brittle env.horizon=13"
+    failing = "env._target_=toys.Brittle env.horizon=13"
     command = f"{DECIDE} --budget 6 --alpha 0.1".replace("steps=0", "steps=5")
     for _ in range(2):
         code, output = cli(command, f"hydra.sweeper.conditions=['','{failing}']", *TOYS)
