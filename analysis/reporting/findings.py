@@ -52,7 +52,7 @@ def answer(results: Results, pairs: pd.DataFrame) -> str:
     across = " across tasks" * bool(pairs["test"].eq("stratified").any())
     if held.empty:
         if pairs["verdict"].str.endswith("equivalent").all():
-            return f"The conditions are {max(pairs['verdict'])} to within the margin."
+            return f"Each pair that was compared is {max(pairs['verdict'])} to within the margin."
         return f"No difference is shown{across}, which does not mean that there is none."
     a_wins = held["verdict"] == "higher"
     winners, losers = held["a"].where(a_wins, held["b"]), held["b"].where(a_wins, held["a"])

@@ -11,7 +11,7 @@ from worldsweep.analysis.stats.summary import CONFIDENCE, Floats
 from worldsweep.analysis.stats.two_sample import splits
 
 # Past either, there are so many runs that the statistic is taken to be normal.
-MOST_EXACT_VALUES, MOST_EXACT_RUNS = 10_000, 40
+MOST_EXACT_VALUES, MOST_EXACT_RUNS = 10_000, 20
 
 Stratum = tuple[Floats, Floats]
 """The scores [runs, tasks] of each method on tasks that share their runs, and so are permuted together."""
