@@ -10,7 +10,7 @@ from worldsweep.analysis.results import plain_tasks
 from worldsweep.analysis.selection import Missing, Selection, tested_after_training
 from worldsweep.analysis.stats import cautions
 from worldsweep.analysis.stats.comparisons import COLUMNS, NO_VARIANCE, OUT_OF_REACH, check, pairs_of
-from worldsweep.analysis.stats.corrections import CORRECTIONS
+from worldsweep.analysis.stats.corrections import adjust
 from worldsweep.analysis.stats.stratified import Stratum, stratified_test
 from worldsweep.analysis.stats.summary import tidy
 
@@ -39,10 +39,9 @@ def compare_across_tasks(scores: pd.DataFrame, testing: Testing | None = None) -
         return pd.DataFrame(columns=[*COLUMNS, "tasks"])
     table = pd.DataFrame(
         {"a": a, "b": b} | _test(_strata(own[a], own[b], shared, group_of)) for a, b, shared in pairs
-    )
+    ).assign(task=ALL, test="stratified", primary=True, decides=True)
     _judge(table, testing, selection.looks)
-    labelled = table.assign(task=ALL, test="stratified", primary=True, decides=True)
-    return labelled.reindex(columns=[*COLUMNS, "tasks"])
+    return table.reindex(columns=[*COLUMNS, "tasks"])
 
 
 def _by_condition(scores: pd.DataFrame, missing: tuple[Missing, ...], by_seed: bool) -> dict[str, Scores]:
@@ -95,22 +94,16 @@ def _test(strata: list[Stratum]) -> dict[str, Any]:
 
 
 def _judge(table: pd.DataFrame, testing: Testing, looks: int) -> None:
-    def adjusted(p: "pd.Series[float]") -> "pd.Series[float]":
-        known = p.dropna()
-        values: Any = known.to_numpy(float)
-        corrected = values if testing.correction == "none" else CORRECTIONS[testing.correction](values)
-        return pd.Series(corrected, known.index).reindex(p.index)
-
     found = table.reindex(columns=["p", "smallest_p", "statistic", cautions.MISSING, cautions.SPREADS])
     p, floors = found["p"], found[[cautions.MISSING, cautions.SPREADS]].fillna(0)
-    table["p_adjusted"] = adjusted(p)
-    table["p_verdict"] = adjusted(pd.Series(looks * np.maximum(p, floors.max(axis=1))).clip(upper=1))
+    floored, cause = cautions.raised(p, floors, looks)
+    table["p_adjusted"] = adjust(p, table["primary"], testing.correction)
+    table["p_verdict"] = adjust(floored, table["primary"], testing.correction)
     significant, holds = (table[column] <= testing.alpha for column in ("p_adjusted", "p_verdict"))
     family = 1 if testing.correction == "none" else p.count()
     table.loc[(found["smallest_p"] * family > testing.alpha) & p.notna() & ~significant, "note"] = (
         OUT_OF_REACH
     )
-    cause = floors.idxmax(axis=1).where((floors.max(axis=1) > p) | (looks == 1), cautions.STOPPING)
     table["withheld_for"] = cause.where(significant & ~holds, "")
     table["verdict"] = np.select(
         [p.isna(), holds & (found["statistic"] > 0.5), holds], ["untested", "higher", "lower"], "undecided"

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
 from worldsweep.analysis.stats import two_sample
@@ -15,6 +16,15 @@ RARE = 0.1  # the share of seeds below which a kind of run may go unseen, and th
 
 FEW_SCORES, COUNTS, MISSING, STOPPING = "few scores", "unequal counts", "missing runs", "added seeds"
 SPREADS = "unequal spreads"
+
+
+def raised(
+    p: "pd.Series[float]", floors: pd.DataFrame, looks: int
+) -> "tuple[pd.Series[float], pd.Series[Any]]":
+    """The p that a verdict rests on, and the chief cause of its being larger. Each floor is a column."""
+    highest = floors.max(axis=1)
+    cause = floors.idxmax(axis=1).where((highest > p) | (looks == 1), STOPPING)
+    return pd.Series(looks * np.maximum(p, highest)).clip(upper=1), cause
 
 
 def p_floor(n: Any, m: Any) -> Any:

@@ -14,7 +14,7 @@ from worldsweep.analysis.options import TESTS, Contrast, Testing
 from worldsweep.analysis.results import ReportError, Standing, listing, plain_tasks
 from worldsweep.analysis.selection import Selection
 from worldsweep.analysis.stats import cautions, power, two_sample
-from worldsweep.analysis.stats.corrections import CORRECTIONS
+from worldsweep.analysis.stats.corrections import adjust
 from worldsweep.analysis.stats.summary import Floats, samples, tidy
 
 MAX_PAIRS = 60_000
@@ -214,12 +214,7 @@ def _with_sequential(table: pd.DataFrame, standing: Standing, contrasts: list[Co
 
 
 def _correct(table: pd.DataFrame, testing: Testing, looks: int) -> None:
-    def adjusted(p: "pd.Series[float]", families: list[Any]) -> "pd.Series[float]":
-        if testing.correction == "none":
-            return p
-        known = p.dropna().groupby(families)
-        return known.transform(lambda family: CORRECTIONS[testing.correction](family.to_numpy()))
-
+    adjusted = partial(adjust, correction=testing.correction)
     joined = testing.family == "all"
     families = [table["primary"]] if joined else [table["primary"], table["test"]]
     table["p_adjusted"] = adjusted(table["p"], families)
@@ -230,12 +225,11 @@ def _correct(table: pd.DataFrame, testing: Testing, looks: int) -> None:
 
     # The verdicts are one family, even where different tests decide them.
     floors = table[[cautions.MISSING, cautions.COUNTS, cautions.FEW_SCORES]].astype(float)
-    floored = pd.Series(looks * np.maximum(table["p"], floors.max(axis=1))).clip(upper=1)
+    floored, cause = cautions.raised(table["p"], floors, looks)
     p = table["p"].where(joined & ~table["decides"], floored.where(table["decides"]))
     table["p_verdict"] = adjusted(p, [table["primary"]])
     table["p_verdict"] = table["p_verdict"].where(table["decides"])
     withheld = (table["p_adjusted"] <= testing.alpha) & (table["p_verdict"] > testing.alpha)
-    cause = floors.idxmax(axis=1).where((floors.max(axis=1) > table["p"]) | (looks == 1), cautions.STOPPING)
     table["withheld_for"] = cause.where(withheld, "")
     for claim in table.columns.intersection(["p_median", "p_mean"]):
         both = pd.Series(looks * np.maximum(table["p"], table[claim])).clip(upper=1)
