@@ -61,7 +61,7 @@ agent:
     symlog_rewards: true
     kl_weight: 10
     posterior_kl_share: 0.025 # KL balancing: the posterior's share of the KL's gradient; the prior gets all of it
-    final_kl_share: 0.08 # the same, in the final share of the updates
+    final_kl_share: ${when:${agent.data},random,0.2,0.08} # the same, in the final share of the updates
     free_nats: 0
   value: # a Q-function, which values the last action of each plan
     enabled: ${by_env:false,true}
