@@ -18,6 +18,7 @@ from worldsweep.sweep.config.requests import Requests
 from worldsweep.sweep.launch import Launch
 
 GRIDS = ("worldsweep", "basic")  # any other sweeper would tune the seeds
+NO_SWEEP = ("--cfg", "-c", "--info", "-i", "--run", "-r")  # Hydra refuses these beside --multirun
 
 
 def main(arguments: list[str]) -> None:
@@ -26,7 +27,9 @@ def main(arguments: list[str]) -> None:
     flags.add_argument("--config-dir", "-cd")
     flags.add_argument("--multirun", "-m", action="store_true")
     options, rest = flags.parse_known_args(arguments)
-    sweeping = options.multirun or any(each.startswith("experiment=") for each in rest)
+    suite = any(each.startswith("suite=") and each != "suite=none" for each in rest)
+    multirun = (options.multirun or suite) and not any(each.partition("=")[0] in NO_SWEEP for each in rest)
+    sweeping = multirun or any(each.startswith("experiment=") for each in rest)
     find_modules_in(options.config_dir)
     if any(each.startswith("hydra/sweeper=") and each.partition("=")[2] not in GRIDS for each in rest):
         rest = [f"hydra.launcher.seeds={quoted(each)}" if each.startswith("seed=") else each for each in rest]
@@ -36,9 +39,7 @@ def main(arguments: list[str]) -> None:
         if not sweeping:  # Hydra takes flags only before or after all the overrides
             place = next((number for number, each in enumerate(rest) if each.startswith("init=")), len(rest))
             rest[place:place] = inherited(rest)[: -len(rest)]
-        first = ["--multirun"] * options.multirun + ["--config-dir", options.config_dir] * bool(
-            options.config_dir
-        )
+        first = ["--multirun"] * multirun + ["--config-dir", options.config_dir] * bool(options.config_dir)
         sys.argv[1:] = [*first, *rest]
         _single_run()
 

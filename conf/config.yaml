@@ -3,6 +3,7 @@ defaults:
   - _self_
   - agent: planet
   - augment: none
+  - suite: none
   - recipe: tuned
   - cluster: local
   - experiment: null
@@ -23,9 +24,13 @@ code: same # when code or defaults have changed since the stored runs: same (sto
 log_every: 50 # updates
 checkpoint_every: null # seconds. null is 30, or 0.3 for each run of a SLURM sweep of over 100
 
+suite:
+  task: null # null is each of the suite's tasks
+  tasks: null # which the suite's file lists
+
 eval:
   # Test episodes for each task, played once when training ends.
-  episodes: ${when:${oc.select:env.name,none},[lava,lava_turn_forward,lava_key],200,${when:${recipe},paper,20,50}}
+  episodes: ${when:${oc.select:env.name,none},[lava,lava_turn_forward,lava_key],200,${when:${oc.select:env.name,none},dmc,10,${when:${recipe},paper,20,50}}}
   validation_episodes: 5
   every: 0 # updates between validations; 0 validates only at the end
   seed: 0

@@ -1,5 +1,6 @@
 """A run's config, typed."""
 
+import math
 import os
 import re
 from pathlib import Path
@@ -118,6 +119,23 @@ class WandbConfig(BaseModel, frozen=True):
     tags: list[Annotated[str, Field(min_length=1, max_length=64)]] = []
 
 
+def _low_and_high(scores: list[float]) -> list[float]:
+    if len(scores) != 2 or not -math.inf < scores[0] < scores[1] < math.inf:
+        raise ValueError(f"should be [low, high], two finite scores with the lower first, and is {scores}")
+    return scores
+
+
+Reference = Annotated[list[float], AfterValidator(_low_and_high)]
+
+
+class SuiteConfig(BaseModel, frozen=True):
+    """A run's place in a benchmark suite."""
+
+    name: str
+    task: str = Field(min_length=1)  # its name in reports
+    reference: Reference | None  # the scores that are normalised to 0 and to 1
+
+
 class RunConfig(BaseModel, frozen=True):
     """Each of the four parts holds its `name`, its class as `_target_`, and that class's settings."""
 
@@ -130,6 +148,7 @@ class RunConfig(BaseModel, frozen=True):
     code: Literal["same", "accept", "redo"]
     recipe: str
     init: str | None = Field(None, min_length=1)
+    suite: SuiteConfig | None = None
     log_every: int = Field(ge=1)
     checkpoint_every: Annotated[float, Field(ge=0)] | None
     eval: EvalConfig

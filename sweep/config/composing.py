@@ -25,7 +25,9 @@ from omegaconf.errors import (
 
 from worldsweep.store.errors import UserError, unknown
 from worldsweep.sweep.config.own_code import find_modules_in
+from worldsweep.sweep.config.suites import NO_HEADER
 
+EXAMPLES = {"env.id": "CartPole-v1", "env.task": "walker-walk"}
 PLUGINS = {
     "sweeper": ("GridSweeper", ["params", "conditions", "only"]),
     "launcher": ("StudyLauncher", ["evaluations", "reuse", "report", "seeds"]),
@@ -96,9 +98,10 @@ def _explain(error: BaseException) -> str:
     if isinstance(error, OverrideParseException):
         return f"cannot read '{error.override}': {error.message}"
     if isinstance(error, MissingMandatoryValue):
-        return f"{error.full_key} needs a value" + ", such as env.id=CartPole-v1" * (
-            error.full_key == "env.id"
-        )
+        example = EXAMPLES.get(str(error.full_key))
+        return f"{error.full_key} needs a value" + f", such as {error.full_key}={example}" * bool(example)
+    if "Could not override 'env@suite" in str(error):
+        return NO_HEADER
     cause = error.__cause__
     if isinstance(cause, ConfigAttributeError | ConfigKeyError) and (keys := _keys_beside(cause)) is not None:
         return unknown("key", str(cause.full_key), keys)

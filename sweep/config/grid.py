@@ -15,11 +15,14 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from worldsweep.store.errors import UserError, unknown
-from worldsweep.sweep.config.composing import as_meant, composer
+from worldsweep.sweep.config import suites
+from worldsweep.sweep.config.composing import as_meant, composer, quoted
 from worldsweep.sweep.config.inheritance import inherited
-from worldsweep.sweep.config.requests import Request, Requests, how_to_run
+from worldsweep.sweep.config.requests import Request, Requests, how_to_run, plain_value
 
 MAX_RUNS = 20_000
+
+Axes = dict[str, list[str]]  # for each key, the overrides that give it each of its values
 
 
 class Line(NamedTuple):
@@ -50,6 +53,7 @@ class Grid:
 
     An experiment may list `conditions`, each a line of overrides, or name them. Then the grid is made for
     each, or for `only` some. A condition overrides `params`, and the command line overrides both.
+    With a suite, the grid is made for each of its tasks, whose own overrides yield to all of those.
     """
 
     def __init__(self, loader: ConfigLoader, config: DictConfig) -> None:
@@ -82,18 +86,43 @@ class Grid:
                 own = self._axes(shlex.split(line or ""))
                 # A name no longer fits a condition whose own settings are overridden.
                 fits = all(typed.get(key, values) == values for key, values in own.items())
-                grids.append((str(name) if fits else "", params | own | typed))
-        if sum(math.prod(map(len, axes.values())) for _, axes in grids) > MAX_RUNS:
+                grids += [
+                    (str(name) if fits else "", axes, task)
+                    for axes, task in self._by_task(params | own | typed)
+                ]
+        if sum(math.prod(map(len, axes.values())) for _, axes, _ in grids) > MAX_RUNS:
             raise UserError(f"this sweep has more than {MAX_RUNS} runs, which is the limit")
         return [
             Line(
-                [*line],
+                [*task, *line],
                 name,
                 [each for key, each in zip(axes, line, strict=True) if key in typed or len(axes[key]) > 1],
             )
-            for name, axes in grids
+            for name, axes, task in grids
             for line in product(*axes.values())
         ]
+
+    def _by_task(self, axes: Axes) -> Iterator[tuple[Axes, list[str]]]:
+        """The rest of the grid, and the overrides of one task, for each task of the suites that it names."""
+        for choice in axes.get("suite", [None]):
+            config = self.config
+            if choice:
+                own = [values[0] for key, values in axes.items() if key.startswith("suite.tasks")]
+                config = self.loader.load_sweep_config(config, [*axes.get("experiment", ()), choice, *own])
+            rest = axes | ({"suite": [choice]} if choice else {})
+            if not (tasks := suites.tasks_of(plain_value(config, "suite"))):
+                yield rest, []
+                continue
+            wanted = [str(each.value()) for each in self.parser.parse_overrides(rest.pop(suites.TASK, []))]
+            for name in wanted or tasks:
+                words = suites.overrides_of(tasks.get(name, suites.Task()))
+                settings = self._axes([as_meant(word, True) for word in words])
+                if swept := [key for key, values in settings.items() if len(values) > 1]:
+                    raise UserError(
+                        f"the task {name} is one task, so it cannot give {swept[0]} several values"
+                    )
+                own = [values[0] for key, values in settings.items() if key not in rest]
+                yield rest, [f"{suites.TASK}={quoted(name)}", *own]
 
     def requests(self, lines: Sequence[Line]) -> list[Request]:
         requests = Requests()
@@ -101,6 +130,7 @@ class Grid:
             requests.compose(
                 inherited(line.overrides), lambda each: self.loader.load_sweep_config(self.config, each)
             )
+        suites.check_distinct(request.config for request in requests.all)
         return requests.all
 
     def compose(self, lines: Sequence[Line]) -> tuple[list[Request], Experiment]:
@@ -121,7 +151,7 @@ class Grid:
             self.names, members, evaluations, [*(self.launcher.get("reuse") or ())], design
         )
 
-    def _axes(self, arguments: Sequence[str]) -> dict[str, list[str]]:
+    def _axes(self, arguments: Sequence[str]) -> Axes:
         axes = {}
         for override in self.parser.parse_overrides([*arguments]):
             if override.is_discrete_sweep():

@@ -16,8 +16,9 @@ from worldsweep.store.conditions import condition_of, same
 from worldsweep.store.config import PARTS, RunConfig
 from worldsweep.store.errors import parse
 from worldsweep.sweep.config.concealing import conceal, concealed_overrides
+from worldsweep.sweep.config.suites import check_follows, chosen_task
 
-GROUPS = (*PARTS, "recipe")
+GROUPS = (*PARTS, "recipe", "suite")
 HOW_TO_RUN = {"cluster", "device", "code", "wandb"}
 
 
@@ -54,23 +55,26 @@ class Requests:
             self._composed[others] = self.all[-1]
 
     def add(self, config: DictConfig, hydra_config: Any) -> None:
+        chosen = {group: hydra_config.runtime.choices.get(group) for group in GROUPS}
+        suite = chosen_task(str(chosen["suite"]), section := plain_value(config, "suite"))
         values = conceal(_plain(config, resolve=True), _plain(config, resolve=False))
-        checked = parse(RunConfig, values)
+        checked = parse(RunConfig, values | {"suite": suite})
         if (
             checked.init
         ):  # so that the condition is the same however it is typed, and wherever the results move
             init = os.path.relpath(Path(checked.init).expanduser().resolve(), checked.folder.parent)
             checked = checked.model_copy(update={"init": init})
-        chosen = {group: hydra_config.runtime.choices.get(group) for group in GROUPS}
         usual = self._default(agent=chosen["agent"], env=chosen["env"]).hydra.runtime.choices
         choices = [
-            str(choice) if group != "planner" else f"planner={choice}"
+            f"{group}={choice}" if group in ("planner", "suite") else str(choice)
             for group, choice in chosen.items()
             if group in ("agent", "env", "augment") or choice != usual.get(group)
         ]
         overrides = list(hydra_config.overrides.task)
         typed = [override.key_or_group for override in OverridesParser.create().parse_overrides(overrides)]
-        changed = _changed(config, self._default(**chosen))
+        changed = _changed(config, default := self._default(**chosen))
+        if checked.suite:
+            check_follows(checked.suite, condition_of(_plain(default, resolve=False)), changed, section)
         self.all.append(Request(checked, concealed_overrides(overrides, values), choices, changed, typed))
 
     def _default(self, **chosen: str | None) -> DictConfig:
@@ -99,12 +103,12 @@ def _changed(config: DictConfig, default: DictConfig) -> list[str]:
         elif not same(written[key], usual[key]):
             probe = copy.deepcopy(config)
             OmegaConf.update(probe, key, usual[key], merge=False)
-            if not same(_value(probe, key), _value(config, key)):
+            if not same(plain_value(probe, key), plain_value(config, key)):
                 changed.append(key)
     return changed
 
 
-def _value(config: DictConfig, key: str) -> Any:
+def plain_value(config: DictConfig, key: str) -> Any:
     value = OmegaConf.select(config, key)
     return OmegaConf.to_container(value, resolve=True) if OmegaConf.is_config(value) else value
 

@@ -1,0 +1,1 @@
+# One task, which env= chooses.
