@@ -24,7 +24,16 @@ def _by_env(own: Any, gym: Any, *, _root_: Any) -> Any:
     return _node(gym if _root_.env.get("_family_") == "gym" else own)
 
 
+def _per_step(rate: Any, otherwise: Any, *, _root_: Any) -> Any:
+    """`rate` times the run's steps. If the rate is null, or either will be refused, it is `otherwise`."""
+    try:
+        return max(1, round(float(rate) * float(_root_.steps)))
+    except (TypeError, ValueError, OverflowError):
+        return otherwise
+
+
 OmegaConf.register_new_resolver("by_env", _by_env, replace=True)
 OmegaConf.register_new_resolver("by_recipe", _by_recipe, replace=True)
+OmegaConf.register_new_resolver("per_step", _per_step, replace=True)
 OmegaConf.register_new_resolver("secret", lambda variable: f"${{oc.env:{variable}}}", replace=True)
 OmegaConf.register_new_resolver("when", _when, replace=True)

@@ -5,6 +5,9 @@ import gymnasium
 gymnasium.register(
     "worldsweep/PixelPendulum-v0", "worldsweep.envs.pendulum_gym:PixelPendulumEnv", max_episode_steps=200
 )
+gymnasium.register(
+    "worldsweep/DeepMindControl-v0", "worldsweep.envs.dmc_gym:DeepMindControlEnv", max_episode_steps=1000
+)
 for name, settings in {
     "Lava": {},
     "LavaTurnForward": {"turn_and_forward": True},

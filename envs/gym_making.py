@@ -3,10 +3,13 @@
 import copy
 import importlib
 import math
+import pkgutil
 from importlib.metadata import entry_points
 from typing import Any
 
 import gymnasium
+
+from worldsweep.envs.base import Unsuited
 
 Env = gymnasium.Env[Any, Any]
 
@@ -27,6 +30,42 @@ def register(name: str) -> None:
 def make(name: str, keywords: dict[str, Any]) -> Env:
     """Each copy has keywords of its own, which its constructor may change."""
     return gymnasium.make(name, **copy.deepcopy(keywords) | {"disable_env_checker": True})
+
+
+def wrapper_of(entry: Any) -> tuple[Any, dict[str, Any]]:
+    """The class or function that an entry of `env.wrappers` names, and its options."""
+    options = copy.deepcopy(entry) if isinstance(entry, dict) else {"_target_": entry}
+    name = options.pop("_target_")
+    try:
+        return pkgutil.resolve_name(name), options
+    except Exception as error:  # a user's module can raise anything
+        hint = f". Did you mean gymnasium.wrappers.{name}?" * (name in gymnasium.wrappers.__all__)
+        raise Unsuited(f"env.wrappers: cannot import {name}: {error}{hint}") from None
+
+
+def wrapped(env: Env, entries: list[Any]) -> Env:
+    for wrapper, options in map(wrapper_of, entries):
+        name = getattr(wrapper, "__name__", wrapper)
+        try:
+            env = wrapper(env, **options)
+        except Exception as error:
+            raise Unsuited(f"env.wrappers: {name} cannot wrap it: {str(error) or repr(error)}") from None
+        if not isinstance(env, gymnasium.Env):
+            raise Unsuited(f"env.wrappers: {name} must give a Gymnasium environment, and gave {env!r:.80}")
+    return env
+
+
+def observation_wrappers(env: Env, bare: Env) -> list[str]:
+    """The names of those around `bare` that change its observations."""
+    found = []
+    while env is not bare and isinstance(env, gymnasium.Wrapper):
+        if (
+            isinstance(env, gymnasium.ObservationWrapper)
+            or env.observation_space != env.env.observation_space
+        ):
+            found.append(type(env).__name__)
+        env = env.env
+    return found
 
 
 def declared_limit(env: Env) -> int | None:

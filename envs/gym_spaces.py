@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from functools import reduce
-from operator import getitem
+from operator import getitem, itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -150,6 +150,38 @@ def _mixed(pictures: dict[Path, Sight], others: dict[Path, Space[Any]]) -> Sight
     return Sight((math.prod(shape) + 4 * vector.shape[0],), convert, beside=(shape, vector.shape[0]))
 
 
+def with_state(frames: Sight, space: Space[Any]) -> Sight:
+    """From a pair of a rendered frame and an observation in `space`."""
+    if not space.is_np_flattenable or spaces.flatdim(space) > MAX_NUMBERS:
+        raise ValueError(
+            f"its observations, {space}, make no vector; the valid choice is env.with_state=false"
+        )
+    return _mixed({(0,): frames}, {(1,): space})
+
+
+def stacked(one: Sight, count: int) -> Sight:
+    """From a sequence of `count` converted observations. Frames join by channel, and vectors end to end."""
+    if count == 1:
+        return one._replace(convert=itemgetter(0))
+    if one.cells:
+        raise ValueError("grids cannot be stacked; the valid choice is env.frame_stack=1")
+    if not one.beside:
+        return Sight((count * one.shape[0], *one.shape[1:]), np.concatenate)
+    (channels, *sides), size = one.beside
+    cut = math.prod(one.beside[0])
+    return Sight(
+        (count * one.shape[0],),
+        lambda stack: np.concatenate([*(each[:cut] for each in stack), *(each[cut:] for each in stack)]),
+        beside=((count * channels, *sides), count * size),
+    )
+
+
+def unstacked(one: Sight, stack: NDArray[Any], count: int) -> list[NDArray[Any]]:
+    """The inverse of `stacked`."""
+    parts = np.split(stack, [count * math.prod(one.beside[0])]) if one.beside else [stack]
+    return [np.concatenate(own) for own in zip(*(np.split(part, count) for part in parts), strict=True)]
+
+
 def _parts(space: Space[Any], path: Path = ()) -> Iterator[tuple[Path, Space[Any]]]:
     if isinstance(space, spaces.Dict | spaces.Tuple):
         for key, each in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
@@ -206,7 +238,7 @@ def reach(space: Space[Any]) -> tuple[Actions | Choices, Callable[[NDArray[Any]]
             ).astype(dtype)
     raise ValueError(
         f"its actions, {space}, are neither bounded numbers nor at most {MAX_CHOICES} choices, so no agent "
-        "can take them. Register it with a wrapper that makes them so"
+        "can take them. Add a wrapper to env.wrappers that makes them so"
     )
 
 

@@ -25,7 +25,7 @@ class Schedule:
                 f"agent.chunk_length is {chunk}, but with steps={steps} and "
                 f"agent.action_repeat={repeat} no episode has more than {self.frames} frames"
             )
-        self.explorers = 1
+        self.explorers = settings.explorers
         self.seed_steps = self.random_steps = min(
             steps, settings.seed_steps or settings.seed_episodes * horizon
         )
@@ -34,11 +34,13 @@ class Schedule:
         )  # decisions that are stored at once
         if settings.data == "random":
             self.seed_steps, self.random_steps, self.stretch = steps, steps, horizon
-            if steps % horizon == 0 and not ends:
+            if steps % horizon == 0 and not ends and settings.explorers == 1:
                 self.explorers = max(n for n in range(1, MAX_EXPLORERS + 1) if steps // horizon % n == 0)
         elif context.pretrained:  # the replay must show what it can already do, or the model would forget it
             self.random_steps //= 2
-        if self.seed_steps < (least := (chunk - 1) * repeat if ends else min(steps, horizon)):
+        stretches = math.ceil((chunk - 1) / self.stretch) * self.stretch  # decisions, until one is stored
+        least = (chunk - 1) * repeat if ends else min(stretches * repeat, horizon, steps)
+        if self.seed_steps < (least := least * settings.explorers):
             raise ValueError(
                 f"its {self.seed_steps} random steps do not fill a chunk of {chunk} "
                 f"frames; steps and agent.seed_steps must be at least {least}"

@@ -91,6 +91,8 @@ class PlanetSettings(BaseModel, frozen=True):
     gradient_norm: Positive
     sample_beliefs: bool
     start_at_rest: bool
+    updates_per_step: Positive | None = None  # from which the config derives `updates`
+    explorers: int = Field(default=1, ge=1, le=1024)
     seed_steps: int | None = Field(default=None, ge=1)
     capacity: int = Field(default=10**12, ge=1)
     ends: bool = False

@@ -1,6 +1,6 @@
 # @package _global_
 # These are the values of recipe=tuned. The other recipes change them in recipe/planet/.
-# ${by_env:a,b} is b with env=gym.
+# ${by_env:a,b} is b with env=gym and env=dmc.
 defaults:
   - /env: pendulum
   - /planner: cem
@@ -20,8 +20,10 @@ agent:
   round_steps: 20 # between rounds of updates, while collecting
   action_noise: 0.35 # standard deviation, while collecting
   epsilon_greedy: 0.1 # the share of discrete actions that are random, while collecting
-  action_repeat: ${when:${env.name},pendulum,2,1} # elsewhere a repeat could make the task unsolvable
-  updates: ${by_env:2000,5000} # in the whole run
+  action_repeat: ${by_env:${when:${env.name},pendulum,2,1},${oc.select:env.action_repeat,1}}
+  explorers: 1 # training episodes that are played side by side, while collecting
+  updates_per_step: ${by_env:null,${when:${env.name},dmc,0.25,0.5}} # null keeps the updates fixed, whatever the steps
+  updates: ${per_step:${agent.updates_per_step},${by_env:2000,5000}} # in the whole run; setting it overrides the rate
   final_share: 0.25 # of the updates, made after the last step
   capacity: 1000000 # of the replay, in frames; the oldest make way
   batch_size: 20

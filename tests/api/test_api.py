@@ -86,7 +86,7 @@ def test_an_agent_acts_in_a_gymnasium_loop_on_what_it_was_trained_to_see(command
     assert len(seen) == 4 // run.parts.agent.action_repeat
     if "env=gym" in command:  # our own wrapper, given that seed and those actions
         ours = run.parts.training_env(1, 0)
-        ours._start(ours.copies[0], 5)
+        ours.start({0: 5})
         for observed, action in zip(seen, chosen, strict=True):
             assert ours.observe().equal(observed)
             ours.step(action)

@@ -10,8 +10,9 @@ agent:
   seed_steps: null
   round_steps: 200
   action_noise: 0.3
-  action_repeat: 1
-  updates: 10000
+  action_repeat: ${by_env:1,${oc.select:env.action_repeat,1}}
+  updates_per_step: ${by_env:null,0.05}
+  updates: ${per_step:${agent.updates_per_step},10000}
   final_share: 0.001
   batch_size: 32
   chunk_length: ${when:${agent.data},random,${by_env:201,50},50} # 201 frames are a whole episode

@@ -7,5 +7,6 @@ eval:
 agent:
   seed_episodes: 1
   seed_steps: ${by_env:null,200}
-  updates: 20
+  updates_per_step: null
+  updates: ${per_step:${agent.updates_per_step},20}
   batch_size: 8
