@@ -119,6 +119,7 @@ class TrainedAgent:
         with self._own_randomness():
             if not hasattr(self, "_spaces"):
                 self._spaces: Environment = trial.env.build(1, (Stream.TEST, 0), self._device)
+            self._spaces.reset()  # which empties a stack of frames
             self._policy, self._env, self._age = trial.agent.policy(1, trial.planner), env, 0
 
     def act(self, observation: Any) -> Any:

@@ -74,6 +74,8 @@ def _settings(prefix: str, before: list[str], config_dir: str | None) -> Iterato
         )
     yield from (f"{group}=" for group in groups)
     for name, _ in flatten(config):
-        if not name.startswith("hydra.") and not name.endswith((".name", "._target_", "._family_")):
+        if not name.startswith("hydra.") and not name.endswith(
+            (".name", "._target_", "._family_", "suite.tasks")
+        ):
             # One level at a time, as a shell completes a path.
             yield name[: dot + 1] if (dot := name.find(".", len(prefix))) > 0 else f"{name}="

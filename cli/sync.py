@@ -66,9 +66,9 @@ def _bearing_refusal(name: str, refused: list[str]) -> Iterator[None]:
 
 def _sync(study: Path, runs: dict[RunFolder, WandbConfig], refused: list[str]) -> None:
     from worldsweep.sweep.tracking import dashboard
-    from worldsweep.sweep.tracking.runs import tracking
+    from worldsweep.sweep.tracking.runs import task_of, tracking, under_task
 
-    entity, keys, fixed_data = None, set[str](), False
+    entity, keys, tasks, fixed_data = None, set[str](), set[str](), False
     for folder, settings in runs.items():
         with _bearing_refusal(folder.name, refused):
             with tracking(folder, settings) as copy:
@@ -80,11 +80,12 @@ def _sync(study: Path, runs: dict[RunFolder, WandbConfig], refused: list[str]) -
                 + (f"W&B has its {copy.sent} row(s)" if copy else "its sweep is uploading it")
             )
         rows = folder.read_metrics()
-        keys.update(*rows)
+        tasks.add(task := task_of(folder.read_config()))
+        keys.update(*(under_task(row, task) for row in rows))
         fixed_data |= len({row["step"] for row in rows}) == 1 < len({row["update"] for row in rows})
     with _bearing_refusal(f"{study.name}/report", refused):
         if dashboard.attach_tables(study, settings):
             print(f"The report's tables are in the run {study.name}/report.")
     if entity := entity or settings.entity:
-        content = dashboard.sections(keys, "update" if fixed_data else "step")
+        content = dashboard.sections(keys, "update" if fixed_data else "step", tasks)
         print(f"Dashboard: {dashboard.save_dashboard(study, entity, settings.project, content)}")

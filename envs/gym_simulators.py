@@ -146,12 +146,13 @@ class Simulators:
         return inner.get_frame(False, 8, agent_pov=partial) if self.is_minigrid else copy.env.render()
 
     def _raw(self, copy: Copy) -> Any:
-        settings, inner = self.settings, copy.env.unwrapped
+        settings = self.settings
         if settings.pixels and not settings.with_state:
             return self._frame(copy)
         if settings.with_state or not self.has_cells:
             self.check_observation(copy.observation)
             return (self._frame(copy), copy.observation) if settings.with_state else copy.observation
+        inner = copy.env.unwrapped
         grid = copy.observation["image"] if settings.view == "partial" else gym_minigrid.whole_grid(inner)
         return gym_minigrid.with_mission(grid, inner) if self.has_missions else grid
 

@@ -57,14 +57,17 @@ def same(one: Any, other: Any) -> bool:
 def differing(one: Mapping[str, Any], other: Mapping[str, Any]) -> list[str]:
     """The keys with different values.
 
-    One that only one side has may have been added by a release. That is no difference, unless it names or
-    sets up a user's class within the agent.
+    One that only one side has may have been added by a release. That is no difference, unless it places the
+    run in a suite, or names or sets up a user's class within the agent.
     """
     changed = [key for key in one if key in other and not same(one[key], other[key])]
     if not (unshared := one.keys() ^ other.keys()):
         return changed
     both = {**one, **other}
-    own = tuple(key.removesuffix("_target_") for key in both if both[key] and OWN_CLASS.fullmatch(key))
+    own = (
+        "suite.",
+        *(key.removesuffix("_target_") for key in both if both[key] and OWN_CLASS.fullmatch(key)),
+    )
     return changed + [
         key for key in both if key in unshared and key.startswith(own) and both[key] is not None
     ]

@@ -1,4 +1,8 @@
-"""A Gymnasium environment with any spaces, as a user's module would register it."""
+"""A Gymnasium environment with any spaces, and wrappers, as a user's module would have them."""
+
+import os
+import time
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -42,3 +46,39 @@ class Echo(gymnasium.Env):
 
 
 gymnasium.register("Echo-v0", Echo, max_episode_steps=9)
+
+
+class Doubled(gymnasium.RewardWrapper):
+    def __init__(self, env, times=2):
+        super().__init__(env)
+        self.times = times
+
+    def reward(self, reward):
+        return self.times * reward
+
+
+class Slow(gymnasium.Wrapper):
+    """Each step waits until `company` copies have begun theirs, which one process alone never sees."""
+
+    def __init__(self, env, company, folder):
+        super().__init__(env)
+        self.company, self.folder = company, Path(folder)
+
+    def step(self, action):
+        (self.folder / f"{os.getpid()}.stepping").touch()
+        deadline = time.monotonic() + 20
+        while len([*self.folder.glob("*.stepping")]) < self.company:
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+        return super().step(action)
+
+
+class Fragile(gymnasium.Wrapper):
+    def __init__(self, env, crashes=False):
+        super().__init__(env)
+        self.crashes = crashes
+
+    def step(self, action):
+        if self.crashes:
+            os._exit(1)
+        raise KeyError("a loose joint")

@@ -16,7 +16,7 @@ from worldsweep.store.conditions import condition_of, same
 from worldsweep.store.config import PARTS, RunConfig
 from worldsweep.store.errors import parse
 from worldsweep.sweep.config.concealing import conceal, concealed_overrides
-from worldsweep.sweep.config.suites import check_follows, chosen_task
+from worldsweep.sweep.config.suites import TASK, check_follows, chosen_task
 
 GROUPS = (*PARTS, "recipe", "suite")
 HOW_TO_RUN = {"cluster", "device", "code", "wandb"}
@@ -75,6 +75,8 @@ class Requests:
         changed = _changed(config, default := self._default(**chosen))
         if checked.suite:
             check_follows(checked.suite, condition_of(_plain(default, resolve=False)), changed, section)
+            choices.append(checked.suite.task)  # which names it, like a group's choice
+            typed = [key for key in typed if key != TASK]
         self.all.append(Request(checked, concealed_overrides(overrides, values), choices, changed, typed))
 
     def _default(self, **chosen: str | None) -> DictConfig:
@@ -98,9 +100,11 @@ def _changed(config: DictConfig, default: DictConfig) -> list[str]:
     written, usual = condition_of(_plain(config, resolve=False)), condition_of(_plain(default, resolve=False))
     changed = []
     for key in sorted(written):
-        if key not in usual:
+        if key.startswith("suite.") or (key in usual and same(written[key], usual[key])):
+            continue
+        if key not in usual or "${" not in str([written[key], usual[key]]):
             changed.append(key)
-        elif not same(written[key], usual[key]):
+        else:
             probe = copy.deepcopy(config)
             OmegaConf.update(probe, key, usual[key], merge=False)
             if not same(plain_value(probe, key), plain_value(config, key)):

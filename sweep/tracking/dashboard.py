@@ -1,6 +1,7 @@
 """A study's W&B workspace, and its report's tables."""
 
 import tempfile
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,7 @@ BY_CONDITION: dict[str, Any] = {
 }
 
 
-def sections(keys: set[str], x: str) -> list[workspaces.Section]:
+def sections(keys: set[str], x: str, tasks: Iterable[str] = ("train",)) -> list[workspaces.Section]:
     """For the metrics that the runs have logged. `x` is step or update."""
 
     def curves(chosen: list[str]) -> list[Any]:
@@ -32,8 +33,12 @@ def sections(keys: set[str], x: str) -> list[workspaces.Section]:
     validation = sorted(key for key in keys if key.startswith("validation/"))
     model = [key for key in validation if "/model/" in key]
     ood = sorted(key for key in keys if key.startswith("test/ood_") and key.split("/")[2:] == ["success"])
-    metric = "success" if "test/train/success" in keys else "return"
-    bars = {"Test score": [f"test/train/{metric}"], "OOD success by difficulty": ood}
+    bars = {
+        "Test score" if task == "train" else task: [
+            f"test/{task}/" + ("success" if f"test/{task}/success" in keys else "return")
+        ]
+        for task in sorted(tasks)
+    } | {"OOD success by difficulty": ood}
     found = {
         "Curves by condition": curves([key for key in validation if key not in model]),
         "Final scores": [

@@ -9,7 +9,7 @@ import json
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ from worldsweep.store.secrets import masked
 
 MAX_GROUP = 128  # characters
 PATIENCE = 30  # seconds for the server to accept a run
+SCORE = re.compile(r"^(validation|test)/train/")
 
 
 def digest(*parts: object) -> str:
@@ -32,6 +33,15 @@ def digest(*parts: object) -> str:
 def id_of(folder: RunFolder, status: Status) -> str:
     """The first release stored none."""
     return status.id or digest(folder.name, status.provenance[0]["started"], status.provenance[0]["host"])
+
+
+def task_of(config: Mapping[str, Any]) -> str:
+    return str((config.get("suite") or {}).get("task", "train"))
+
+
+def under_task(row: Mapping[str, Any], task: str) -> dict[str, Any]:
+    """A suite's scores go under their task's name and not `train`, so that each task has its own charts."""
+    return {SCORE.sub(lambda split: f"{split[1]}/{task}/", key): value for key, value in row.items()}
 
 
 def is_refusal(error: Exception) -> bool:
@@ -77,6 +87,7 @@ def opened(settings: WandbConfig, keep_in: Path | None = None, **options: Any) -
 class Copy:
     def __init__(self, folder: RunFolder, run: wandb.Run) -> None:
         self.folder, self.run, self.sent = folder, run, 0
+        self.task = task_of(folder.read_config())
         run.define_metric("*", step_metric="step")
 
     def catch_up(self) -> None:
@@ -87,14 +98,17 @@ class Copy:
         final = len(lines) if status.finished else min(status.saved_rows, len(lines))
         while self.sent < final:
             pictures = self._pictures() if status.finished and self.sent == final - 1 else {}
-            self.run.log(json.loads(lines[self.sent]) | pictures, step=self.sent, commit=True)
+            row = under_task(json.loads(lines[self.sent]), self.task)
+            self.run.log(row | pictures, step=self.sent, commit=True)
             # The client tells the server's step only after a first row, which it drops if the server has it.
             self.sent = self.sent + 1 if self.sent else max(self.run.step, 1)
         latest = {
             key: value for line in lines[max(0, final - 1) :] for key, value in json.loads(line).items()
         }
         self.run.summary.update(
-            latest | self._evaluations() | status.model_dump(include={"state", "progress", "error"})
+            under_task(latest, self.task)
+            | self._evaluations()
+            | status.model_dump(include={"state", "progress", "error"})
         )
 
     def _pictures(self) -> dict[str, Any]:
