@@ -32,6 +32,11 @@ Piece = dict[str, Tensor]
 """A stretch of experience that will never change, and so is written to disk only once."""
 
 
+def to_device(tensor: Tensor, device: torch.device) -> Tensor:
+    """A copy to a GPU joins its queue of work, where `Tensor.to` would wait for that to empty."""
+    return tensor.to(device, non_blocking=device.type != "cpu")
+
+
 @dataclass(frozen=True)
 class Compute:
     """Where and how to calculate."""
@@ -141,6 +146,7 @@ class Learner(Agent):
     explorers = 1  # training environments, stepped together
     uncounted = 0  # more of them, in the last rows, whose steps do not count towards the budget
     fixed_data = False  # whether its experience is the same whatever it has learned
+    stores_on_cpu = False  # whether `store` is given tensors on the CPU, which it can read without a wait
 
     @property
     def environments(self) -> int:

@@ -245,8 +245,9 @@ class Environment(ABC):
 
     def checked_step(self, action: Tensor, repeat: int = 1, active: Tensor | None = None) -> Outcome:
         """What the runner calls. It tells the agent's faults from the environment's, and shares no memory."""
+        action = action.to(self.device)
         if action.is_floating_point() and not action.isfinite().all():
-            if not action[slice(None) if active is None else active.to(action.device)].isfinite().all():
+            if not action[slice(None) if active is None else active].isfinite().all():
                 raise Diverged("an action became nan")
             action = action.nan_to_num(0, 0, 0)
         outcome = Outcome(*map(torch.clone, self.step(action.clone(), repeat, active)))

@@ -22,7 +22,7 @@ class PendulumSettings(BaseModel, frozen=True):
 
 
 class Pendulum(Environment):
-    """The state is [rows, 2]: the angle from upright, and its speed."""
+    """The state is [rows, 2]: the angle from upright, and its speed. It is kept on the CPU."""
 
     Settings = PendulumSettings
     seconds_per_step = TIME_STEP
@@ -30,7 +30,7 @@ class Pendulum(Environment):
     def __init__(
         self, settings: PendulumSettings, rows: int, stream: tuple[int, int], device: torch.device
     ) -> None:
-        super().__init__(settings, rows, stream, device)
+        super().__init__(settings, rows, stream, torch.device("cpu"))
         self.spec = EnvSpec(
             observation_shape=(3, settings.resolution, settings.resolution),
             actions=Actions(size=1, low=-MAX_TORQUE, high=MAX_TORQUE),

@@ -79,7 +79,7 @@ def _training(training: Training, seconds: float) -> tuple[float, float]:
     def update() -> None:
         while training.acts_next:
             act()
-        training.advance()
+        dict(training.advance() or {})  # which waits for the device
 
     update()
     gathering = acting[0] / acting[1]

@@ -13,7 +13,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from worldsweep.agents.base import Agent, Episode, Learner
+from worldsweep.agents.base import Agent, Episode, Learner, to_device
 from worldsweep.envs.base import Choices, Environment
 from worldsweep.runner.parts import Trial
 
@@ -25,9 +25,10 @@ SHORTEST_VIDEO = 16
 PROBES = 8192  # the most observations of a batch on which a model is examined
 
 
-def observation_for(agent: Agent, env: Environment) -> Tensor:
-    """The only way from an environment to an agent."""
-    return (env.state.clone() if agent.privileged else env.checked_observe()).to(agent.context.compute.device)
+def observation_for(agent: Agent, env: Environment, device: torch.device | None = None) -> Tensor:
+    """The only way from an environment to an agent. By default it is put on the agent's device."""
+    seen = env.state.clone() if agent.privileged else env.checked_observe()
+    return to_device(seen, device or agent.context.compute.device)
 
 
 @dataclass
@@ -139,7 +140,7 @@ def _play(
             video.add_frame(env, observation)
         while active.any():
             pause((first + rows * int(env.age.max()) / env.spec.horizon) / episodes)
-            action = policy(observation, active.to(device))
+            action = policy(observation, to_device(active, device))
             metrics.watch(env, observation, action, active)
             outcome = env.checked_step(action, agent.action_repeat, active)
             observation = observation_for(agent, env)

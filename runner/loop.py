@@ -4,7 +4,8 @@ import logging
 import math
 import statistics
 import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Mapping
 from io import BytesIO
 from typing import Any
 
@@ -19,7 +20,7 @@ from worldsweep.runner.parts import Parts
 from worldsweep.runner.pretraining import load_source
 from worldsweep.runner.randomness import Stream
 from worldsweep.runner.secrecy import secrets_of
-from worldsweep.runner.training import Training
+from worldsweep.runner.training import Metrics, Training
 from worldsweep.store.config import RunConfig
 from worldsweep.store.folder import RunFolder
 from worldsweep.store.lease import Lease
@@ -59,6 +60,7 @@ class Run:
                 self._start_from(load_source(agent, config), agent, env)
             self.training = Training(agent, env, config.steps)
         self.validation_due = False
+        self.unchecked: deque[Metrics] = deque()  # of the latest updates, which a GPU may not have made yet
         self.score: float | None = None
         self.saved_at = self.origin = time.monotonic()
 
@@ -122,10 +124,12 @@ class Run:
                     self._evaluate(Stream.VALIDATION, safe_point)
                     self.validation_due = False
                 if (metrics := training.advance()) is not None:
-                    self._check(metrics)
                     update, every = training.update, config.eval.every
+                    self.unchecked.append(metrics)
                     if update % config.log_every == 0 or update == training.updates:
-                        self._record(metrics | training.exploration())
+                        self._check_updates(wait=True)
+                        self._record({**metrics, **training.exploration()})
+                    self._check_updates(wait=False)
                     self.validation_due = every > 0 and update % every == 0 and update < training.updates
                     if update == 1:
                         round_trip(training.state_dict())  # so that what cannot be stored shows at once
@@ -135,9 +139,13 @@ class Run:
         except Interrupted:
             self._save(training)
             raise
+        except Exception:  # which may only follow from numbers that are no longer finite
+            self._check_updates(wait=False)
+            raise
         self._save(training)
 
     def _evaluate(self, split: Stream, pause: Callable[[float], None], video: Video | None = None) -> None:
+        self._check_updates(wait=True)
         settings, name = self.config.eval, split.name.lower()
         count = settings.episodes if split is Stream.TEST else settings.validation_episodes
         trials = [trial for trial in self.parts.trials if trial.main or split is Stream.TEST]
@@ -166,9 +174,14 @@ class Run:
         self._record(means)
         self.score = score
 
-    def _check(self, metrics: dict[str, float]) -> None:
+    def _check_updates(self, wait: bool) -> None:
+        while self.unchecked and (wait or self.unchecked[0].ready):
+            self._check(self.unchecked.popleft())
+
+    def _check(self, metrics: Mapping[str, float]) -> None:
         for name, value in metrics.items():
             if not math.isfinite(value):
+                self.unchecked.clear()
                 raise Diverged(f"{name} became {value}")
 
     def _record(self, metrics: dict[str, float]) -> None:
@@ -176,6 +189,7 @@ class Run:
         log.info(" ".join(f"{name}={value:.7g}" for name, value in {**self.position, **metrics}.items()))
 
     def _save(self, training: Training) -> None:
+        self._check_updates(wait=True)
         state = {
             "training": training.state_dict(),
             "random": randomness.get_state(self.device),

@@ -1,23 +1,54 @@
 """A learner and its environments, advanced one update or one decision at a time."""
 
+from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from worldsweep.agents.base import Learner
+from worldsweep.agents.base import Learner, to_device
 from worldsweep.envs.base import Environment, Outcome
 from worldsweep.runner.evaluation import observation_for
+
+
+class Metrics(Mapping[str, float]):
+    """An update's. On a GPU they arrive later, and reading one before they are `ready` waits for them."""
+
+    def __init__(self, tensors: dict[str, Tensor]) -> None:
+        values = torch.stack([*tensors.values()]) if tensors else torch.empty(0)
+        self.names, self.copy = [*tensors], values.to("cpu", non_blocking=True)
+        self.arrival = torch.cuda.current_stream().record_event() if values.is_cuda else None
+
+    @property
+    def ready(self) -> bool:
+        return not self.arrival or self.arrival.query()
+
+    @cached_property
+    def _values(self) -> dict[str, float]:
+        if self.arrival:
+            self.arrival.synchronize()
+        return dict(zip(self.names, self.copy.tolist(), strict=True))
+
+    def __getitem__(self, name: str) -> float:
+        return self._values[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __len__(self) -> int:
+        return len(self.names)
 
 
 class Training:
     def __init__(self, agent: Learner, env: Environment, steps: int) -> None:
         self.agent, self.env, self.steps = agent, env, steps
         self.device = agent.context.compute.device
+        self.stored_on = torch.device("cpu") if agent.stores_on_cpu else self.device
         self.step = self.update = 0
         self.updates = agent.updates_due(steps)
         env.reset()
-        self.observation = observation_for(agent, env)
+        self.observation = observation_for(agent, env, self.stored_on)
         self.returns = torch.zeros(env.rows, dtype=torch.float64, device=env.device)
         self.last_returns = torch.full_like(self.returns, torch.nan)
 
@@ -34,15 +65,14 @@ class Training:
     def acts_next(self) -> bool:
         return bool(self.steps_left) and self.update >= self.agent.updates_due(self.step)
 
-    def advance(self) -> dict[str, float] | None:
+    def advance(self) -> Metrics | None:
         """Make an update if one is due, and return its metrics. Otherwise act."""
         if self.acts_next:
             self.act()
             return None
         metrics = self.agent.update(self.update)
         self.update += 1
-        values = torch.stack(list(metrics.values())).tolist() if metrics else []  # one wait for the device
-        return dict(zip(metrics, values, strict=True))
+        return Metrics(metrics)
 
     def exploration(self) -> dict[str, float]:
         """The mean return of each explorer's latest whole episode."""
@@ -50,17 +80,20 @@ class Training:
         return {} if mean.isnan() else {"explore/return": mean.item()}
 
     def act(self) -> None:
-        self.take(self.agent.explore(self.observation, (self.env.age == 0).to(self.device)))
+        observation, first = (to_device(each, self.device) for each in (self.observation, self.env.age == 0))
+        self.take(self.agent.explore(observation, first))
 
     def take(self, action: Tensor) -> None:
-        agent, env = self.agent, self.env
+        agent, env, action = self.agent, self.env, action.to(self.stored_on)
         outcome = env.checked_step(action, min(agent.action_repeat, self.steps_left))
         self.step += int(outcome.steps[: agent.explorers].sum())
         ended = outcome.terminated | outcome.truncated
         if not self.steps_left:
             outcome = outcome._replace(truncated=~outcome.terminated)
-        following = observation_for(agent, env)
-        told = Outcome(*(part.to(self.device) for part in outcome._replace(reward=outcome.reward.float())))
+        following = observation_for(agent, env, self.stored_on)
+        told = Outcome(
+            *(to_device(part, self.stored_on) for part in outcome._replace(reward=outcome.reward.float()))
+        )
         agent.store(self.observation, action, told, following)
 
         self.observation = following
@@ -69,7 +102,7 @@ class Training:
             self.last_returns[ended] = self.returns[ended]
             self.returns[ended] = 0
             env.reset(ended)
-            self.observation = observation_for(agent, env)
+            self.observation = observation_for(agent, env, self.stored_on)
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -85,5 +118,5 @@ class Training:
         self.agent.load_state_dict(saved["agent"])
         self.env.load_state_dict(saved["env"])
         observation, *returns = saved["explorers"]
-        self.observation = observation.to(self.device)
+        self.observation = observation.to(self.stored_on)
         self.returns, self.last_returns = (part.to(self.env.device) for part in returns)

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
+from worldsweep.agents.base import to_device
 from worldsweep.envs.base import EnvSpec
 
 MIN_STD, CLIP = 1e-2, 10.0
@@ -20,7 +21,7 @@ class RunningNormaliser(nn.Module):
         self.register_buffer("moments", torch.zeros(3, size, dtype=torch.float64))  # sums of x⁰, x¹ and x²
 
     def update(self, vectors: Tensor) -> None:
-        vectors = vectors.double()
+        vectors = to_device(vectors, self.moments.device).double()
         self.moments += torch.stack([torch.ones_like(vectors), vectors, vectors.square()]).sum(1)
 
     def forward(self, vectors: Tensor) -> Tensor:

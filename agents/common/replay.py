@@ -56,7 +56,7 @@ class SequenceReplay:
         self.starts = self.cumulative_weights = torch.empty(0)
 
     def add(self, observation: Tensor, action: Tensor, outcome: Outcome, next_observation: Tensor) -> None:
-        """One decision of each explorer."""
+        """One decision of each explorer, on the CPU."""
         last = (outcome.terminated | outcome.truncated).tolist()
         for row, (entries, ends) in enumerate(zip(self.pending, last, strict=True)):
             terminal = outcome.terminated[row]
@@ -122,7 +122,4 @@ class SequenceReplay:
         return {"pending": self.pending, "decisions": self.decisions}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
-        self.decisions = saved["decisions"]
-        self.pending = [
-            [[value.to(self.device) for value in entry] for entry in entries] for entries in saved["pending"]
-        ]
+        self.pending, self.decisions = saved["pending"], saved["decisions"]

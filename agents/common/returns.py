@@ -38,7 +38,7 @@ class ReturnRange:
         return reward * (self.high - self.low) + self.low * (1 - self.discount * ~terminated)
 
     def _watch(self, outcome: Outcome) -> None:
-        reward, ended = outcome.reward.cpu().numpy(), (outcome.terminated | outcome.truncated).cpu().numpy()
+        reward, ended = outcome.reward.numpy(), (outcome.terminated | outcome.truncated).numpy()
         self.recent[:, 1:], self.recent[:, 0] = self.recent[:, :-1], 0
         self.age += 1
         if reward.any():

@@ -7,7 +7,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from worldsweep.agents.base import Piece
+from worldsweep.agents.base import Piece, to_device
 
 PIECE_BYTES = 1 << 21
 
@@ -41,7 +41,7 @@ class Ring:
         for name, column in self.columns.items():
             if len(column) < self.expected:
                 column.resize_(self.expected, *column.shape[1:])
-            column.index_copy_(0, slots, rows[name].to(column))
+            column.index_copy_(0, slots, to_device(rows[name], self.device).to(column.dtype))
         return slots
 
     def sample_slots(self, count: int) -> Tensor:

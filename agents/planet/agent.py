@@ -26,6 +26,7 @@ from worldsweep.planners.base import Planner, SequencePlanner
 class Planet(Learner):
     Settings = PlanetSettings
     settings: PlanetSettings
+    stores_on_cpu = True
 
     def __init__(self, settings: PlanetSettings, context: Context) -> None:
         super().__init__(settings, context)

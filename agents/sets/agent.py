@@ -7,7 +7,7 @@ import torch
 from PIL.Image import Image
 from torch import Tensor, nn
 
-from worldsweep.agents.base import Context, Episode, Learner, Piece, Policy, who_can
+from worldsweep.agents.base import Context, Episode, Learner, Piece, Policy, to_device, who_can
 from worldsweep.agents.common.returns import ReturnRange
 from worldsweep.agents.common.weights import load_weights
 from worldsweep.agents.sets import controls, metrics, pictures
@@ -31,6 +31,7 @@ class SetAgent(Learner):
     Settings = SetSettings
     settings: SetSettings
     mixed_precision = False  # neighbouring actions' values differ by less than bfloat16 resolves
+    stores_on_cpu = True
 
     def __init__(self, settings: SetSettings, context: Context) -> None:
         super().__init__(settings, context)
@@ -136,6 +137,7 @@ class SetAgent(Learner):
         steps = Transitions(obs, action, self.returns.scaled(outcome), outcome.terminated, next_obs)
         steps = self.dyna.take_scouts(steps) if self.dyna else steps
         self.cells.update(steps)
+        steps = Transitions(*(to_device(column, self.replay.device) for column in steps))
         self.exploration.update(steps)
         slots = self.replay.store(steps)
         if self.q_learning:

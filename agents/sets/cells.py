@@ -1,10 +1,13 @@
 """Cells as whole numbers, and what experience has shown of them."""
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
+
+from worldsweep.agents.base import to_device
 
 UNKNOWN = -100  # which cross_entropy ignores
 EVIDENCE = 100_000  # cells seen before it is settled which channels are noise
@@ -27,7 +30,6 @@ class Cells(nn.Module):
     """
 
     symbols: Tensor
-    strides: Tensor
     seen: Tensor
     successions: Tensor
     quiet: Tensor
@@ -42,9 +44,11 @@ class Cells(nn.Module):
         count, widest = math.prod(sizes), max(sizes)
         self.register_buffer("seen", torch.zeros(count, dtype=torch.bool))
         self.register_buffer("successions", torch.zeros(len(sizes), widest, widest, dtype=torch.long))
+        self.channels = torch.cartesian_prod(*map(torch.arange, sizes)).view(count, -1)  # by code
+        self.strides = torch.tensor([math.prod(sizes[channel + 1 :]) for channel in range(len(sizes))])
+        self.known = [0]  # `kinds`, as the CPU has them
         derived = {
-            "symbols": torch.cartesian_prod(*map(torch.arange, sizes)).view(count, -1).byte(),  # by code
-            "strides": torch.tensor([math.prod(sizes[channel + 1 :]) for channel in range(len(sizes))]),
+            "symbols": self.channels.byte(),
             "scramble": torch.randint(2**31, (count + largest,), generator=torch.Generator().manual_seed(0)),
             "quiet": torch.arange(count),  # by code: the code with its noise set to 0
             "kinds": torch.zeros(1, dtype=torch.long),  # the codes that the networks have met
@@ -89,10 +93,11 @@ class Cells(nn.Module):
         return (changes * (before != after)).sum(1) + 4 * steps.action + outcome
 
     def update(self, steps: Transitions) -> None:
+        """The evidence is kept on the CPU, as `steps` are, so that weighing it waits for no GPU."""
         news = not self.seen.take(torch.stack([steps.obs, steps.next_obs])).all()
         if unsettled := bool(self.successions[0].sum() < EVIDENCE):
-            before, after = (self.symbols[codes.flatten()].long() for codes in (steps.obs, steps.next_obs))
-            channel = torch.arange(len(self.sizes), device=before.device).expand_as(before)
+            before, after = (self.channels[codes.flatten()] for codes in (steps.obs, steps.next_obs))
+            channel = torch.arange(len(self.sizes)).expand_as(before)
             self.successions.index_put_((channel, before, after), torch.ones_like(before), accumulate=True)
         if news or unsettled:
             self.seen[steps.obs] = self.seen[steps.next_obs] = True
@@ -100,11 +105,20 @@ class Cells(nn.Module):
 
     def _conclude(self) -> None:
         signal = 2 * self.successions.amax(2).sum(1) >= self.successions.sum((1, 2))
-        self.quiet.copy_((self.symbols * self.strides * signal).sum(1))
-        kinds = self.perceived(self.seen.nonzero()[:, 0]).unique() if self.seen.any() else self.kinds
-        if not kinds.equal(self.kinds):
-            self.kinds = kinds
-        self.places.fill_(UNKNOWN)[kinds] = torch.arange(len(kinds), device=kinds.device)
+        quiet, device = (self.channels * self.strides * signal).sum(1), self.quiet.device
+        kinds = (quiet[self.seen] if self.ignore_noise else self.seen.nonzero()).unique()
+        if len(kinds) and kinds.tolist() != self.known:
+            self.known, self.kinds = kinds.tolist(), to_device(kinds, device)
+        places = torch.full_like(quiet, UNKNOWN)
+        places[self.known] = torch.arange(len(self.known))
+        self.quiet.copy_(to_device(quiet, device))
+        self.places.copy_(to_device(places, device))
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        evidence = self.seen, self.successions
+        super()._apply(fn, recurse)
+        self.seen, self.successions = evidence
+        return self
 
     def _load_from_state_dict(self, *arguments: Any) -> None:
         super()._load_from_state_dict(*arguments)

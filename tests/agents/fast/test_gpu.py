@@ -61,9 +61,9 @@ def graphs(monkeypatch):
         return Call(result, None, None)
 
     monkeypatch.setattr(Graphs, "__call__", capture)
-    if FAKE != CUDA:
+    if not torch.cuda.is_available():
         monkeypatch.setattr(torch, "autocast", lambda *_, **__: contextlib.nullcontext())
-    elif not torch.cuda.is_available():  # autograd asks the driver, even about fakes
+    if FAKE == CUDA and not torch.cuda.is_available():  # autograd asks the driver, even about fakes
         monkeypatch.setattr(torch.autograd, "grad", lambda _, inputs, **__: [*map(torch.zeros_like, inputs)])
     # This has no fake on CUDA.
     monkeypatch.setattr(torch.nn.GRUCell, "forward", lambda cell, *both: gru_cell(*both, *cell.parameters()))
