@@ -1,4 +1,7 @@
-"""Checkpoints: one file of state, replaced whole, which lists pieces of replay that are written once."""
+"""Checkpoints: one file of state, replaced whole, which lists pieces of replay that are written once.
+
+The new pieces of a save share a file, since a cluster's file system pays for each file whatever its size.
+"""
 
 import io
 import logging
@@ -7,6 +10,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -24,6 +28,7 @@ from worldsweep.store.migrations import migrated_state
 
 log = logging.getLogger(__name__)
 
+FILE_BYTES = 1 << 26  # of pieces, after which another file is begun
 UNMISTAKABLE = 8  # characters, which do not turn up among the weights by chance
 
 
@@ -39,28 +44,38 @@ class Checkpoint:
         self.lease, folder = lease, RunFolder(lease.folder)
         self.path, self.previous = folder.checkpoint, folder.previous_checkpoint
         # A piece that the state does not list is left from a save cut short, and is not to be trusted.
-        self.listed: list[str] = []
+        self.listed: dict[str, str] = {}  # each piece's file, which is named after its last piece
         self.latest: bytes | None = None
 
     def save(self, state: dict[str, Any], pieces: Mapping[str, Piece], final: bool = False) -> None:
         if not self.latest:
             self.path.parent.mkdir(exist_ok=True)
-        for name in pieces.keys() - self.listed:
-            # Saving a view would save the whole replay behind it.
-            piece = {key: value.clone() for key, value in pieces[name].items()}
-            self.lease.write(self._piece(name), _encode(piece))
-        content = _encode({"format": FORMAT, "pieces": list(pieces), **state})
+        files = self.listed | self._write({name: pieces[name] for name in pieces if name not in self.listed})
+        listed = {name: files[name] for name in pieces}
+        content = _encode({"format": FORMAT, "pieces": [*listed], "files": [*listed.values()], **state})
         _check_loads(content)
         if any(secret.encode() in content for secret in self.secrets):
             raise UserError("a state_dict holds one of the secrets among the settings. Leave it out")
-        needed = {self.path, *map(self._piece, pieces)}
+        needed = {self.path, *map(self._file, listed.values())}
         if self.latest and not final:
             self.lease.write(self.previous, self.latest)
-            needed |= {self.previous, *map(self._piece, self.listed)}
+            needed |= {self.previous, *map(self._file, self.listed.values())}
         self.lease.write(self.path, content)
-        self.listed, self.latest = list(pieces), content
+        self.listed, self.latest = listed, content
         for stale in sorted({self.previous, *self.path.parent.glob("replay-*.pt")} - needed):
             self.lease.remove(stale)
+
+    def _write(self, pieces: Mapping[str, Piece]) -> dict[str, str]:
+        """Gives each one's file."""
+        files, batch, size = dict[str, str](), dict[str, Piece](), 0
+        for count, (name, piece) in enumerate(pieces.items(), 1):
+            # Saving a view would save the whole replay behind it.
+            batch[name] = {key: value.to("cpu", copy=True) for key, value in piece.items()}
+            size += sum(value.nbytes for value in piece.values())
+            if size >= FILE_BYTES or count == len(pieces):
+                self.lease.write(self._file(name), _encode([*batch.items()]))
+                files, batch, size = files | dict.fromkeys(batch, name), {}, 0
+        return files
 
     def load(self) -> tuple[dict[str, Any], Iterator[Piece]] | None:
         """The state and its replay."""
@@ -76,12 +91,21 @@ class Checkpoint:
 
     def _load(self, path: Path) -> tuple[dict[str, Any], Iterator[Piece]]:
         state = read_state(path)
-        for name in state["pieces"]:
-            _verify(self._piece(name))
-        self.listed, self.latest = state["pieces"], path.read_bytes()
-        return state, (_read(self._piece(name)) for name in self.listed)
+        listed = dict(zip(state["pieces"], state.get("files", state["pieces"]), strict=True))
+        for file in {*listed.values()}:
+            _verify(self._file(file))
+        self.listed, self.latest = listed, path.read_bytes()
+        return state, self._pieces(listed)
 
-    def _piece(self, name: str) -> Path:
+    def _pieces(self, listed: dict[str, str]) -> Iterator[Piece]:
+        for file, names in groupby(listed, listed.__getitem__):
+            content = _read(self._file(file))
+            pieces = (
+                dict(content) if isinstance(content, list) else {file: content}
+            )  # format 1 has one in each
+            yield from (pieces[name] for name in names)
+
+    def _file(self, name: str) -> Path:
         return self.path.with_name(f"replay-{name}.pt")
 
 
@@ -163,7 +187,7 @@ def _verify(path: Path) -> None:
         raise _damaged(path) from error
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _read(path: Path) -> Any:
     try:
         return _decode(path)
     except (RuntimeError, pickle.UnpicklingError) as error:

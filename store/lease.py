@@ -189,8 +189,7 @@ def leased(folder: Path, patience: float = 0, seconds: float = SECONDS) -> Itera
 
     def beat() -> None:
         while not over.wait(seconds / 4):
-            with suppress(OSError, Superseded):  # the next write reports it
-                lease.check()
+            with suppress(OSError):  # the next write reports it
                 os.utime(owner)
 
     threading.Thread(target=beat, daemon=True).start()

@@ -165,3 +165,13 @@ def test_a_save_cut_short_leaves_the_last_one_whole(tmp_path):
     assert [each["frames"].item() for each in resumed.load()[1]] == [1, 3]
     assert first.stat().st_mtime_ns == written.st_mtime_ns
     assert sum(member.file_size for member in zipfile.ZipFile(first).infolist()) < 1000
+
+
+def test_the_new_pieces_of_a_save_share_files_which_go_when_all_their_pieces_have(tmp_path, monkeypatch):
+    monkeypatch.setattr("worldsweep.runner.checkpoint.FILE_BYTES", 5 * 8)
+    checkpoint = Checkpoint(take_over(tmp_path))
+    for numbers_kept, files in [(range(7), [4, 6]), (range(3, 9), [4, 6, 8]), (range(5, 9), [6, 8])]:
+        checkpoint.save({}, {str(n): {"n": torch.tensor(n)} for n in numbers_kept}, final=True)
+        assert sorted(path.stem for path in tmp_path.glob("*/replay-*")) == [f"replay-{n}" for n in files]
+        checkpoint = Checkpoint(take_over(tmp_path))
+        assert [piece["n"].item() for piece in checkpoint.load()[1]] == [*numbers_kept]
