@@ -10,8 +10,9 @@ from worldsweep.analysis.readers.reading import read
 from worldsweep.analysis.reporting.report import write_report
 from worldsweep.analysis.results import ReportError, Results
 from worldsweep.analysis.stats.across_tasks import compare_across_tasks
+from worldsweep.analysis.stats.aggregates import aggregate, aggregate_curves, pool, profiles
 from worldsweep.analysis.stats.comparisons import compare
-from worldsweep.analysis.stats.summary import aggregate, pool, profiles, summarise
+from worldsweep.analysis.stats.summary import summarise
 
 __all__ = [
     "Contrast",
@@ -20,6 +21,7 @@ __all__ = [
     "Results",
     "Testing",
     "aggregate",
+    "aggregate_curves",
     "compare",
     "compare_across_tasks",
     "pool",

@@ -7,8 +7,10 @@ Unit = Literal["seed", "episode"]
 Correction = Literal["holm", "bonferroni", "none"]
 Family = Literal["test", "all"]
 Normalise = Literal["auto", "none", "minmax"]
+Axis = Literal["steps", "updates", "time"]
 
 TESTS = ("welch", "permutation", "mann_whitney", "levene")
+ALL = "all"  # the task of a comparison across tasks
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Reading:
     step_column: str | None = None
     decimal: Literal[".", ","] | None = None
     shared_runs: bool = False  # whether a seed in other tools' files is one run, scored on every task
+    x_axis: Axis | None = None  # of the curves. By default steps, or updates where the data is fixed
 
 
 class Contrast(NamedTuple):
@@ -43,6 +46,11 @@ class Contrast(NamedTuple):
 
     def names(self) -> list[str]:
         return [f"{name}/{way}" if way else name for name, way in self._sides()]
+
+    @property
+    def of_one_run(self) -> bool:
+        """Whether it compares two ways of acting of the same trained runs."""
+        return self.a == self.b
 
     def _sides(self) -> list[tuple[str, str]]:
         return [(self.a, self.way_a), (self.b, self.way_b)]
@@ -62,3 +70,4 @@ class Testing:
     margin: float | None = None
     normalise: Normalise = "auto"
     primary: tuple[Contrast, ...] = ()  # with none, all pairs on the plain tasks are
+    paired: bool = False  # whether the design pairs the runs of two conditions by their seed

@@ -23,11 +23,19 @@ class Selection(NamedTuple):
     missing: tuple[Missing, ...] = ()
     looks: int = 1  # after any of which the adding of seeds might have stopped
     shared: tuple[tuple[str, ...], ...] = ()  # groups of tasks on which the same runs were scored
+    external: tuple[str, ...] = ()  # the conditions from other tools' files, whose seeds pair with nothing
+    references: tuple[tuple[str, float, float], ...] = ()  # tasks, each with the scores that are its 0 and 1
 
     @classmethod
     def of(cls, scores: pd.DataFrame) -> "Selection":
-        missing, looks, shared = json.loads(scores.attrs.get(KEY, "[[], 1, []]"))
-        return cls(tuple(Missing(*each) for each in missing), looks, tuple(map(tuple, shared)))
+        missing, looks, shared, external, references = json.loads(scores.attrs.get(KEY) or json.dumps(cls()))
+        return cls(
+            tuple(Missing(*each) for each in missing),
+            looks,
+            tuple(map(tuple, shared)),
+            tuple(external),
+            tuple(map(tuple, references)),
+        )
 
     def mark(self, scores: pd.DataFrame) -> None:
         """As text, since pandas copies `attrs` in every operation."""
@@ -37,6 +45,19 @@ class Selection(NamedTuple):
     def counts(self) -> Counter[tuple[str, str]]:
         """By task and condition."""
         return Counter((each.task, each.condition) for each in self.missing)
+
+    def sharing_runs(self, tasks: list[str]) -> dict[str, tuple[str, ...]]:
+        """The group of each task that is in one."""
+        groups = (*self.shared, *tested_after_training(tasks))
+        return {task: group for group in reversed(groups) for task in group}
+
+
+def grouped(tasks: Iterable[str], group_of: dict[str, tuple[str, ...]]) -> list[list[str]]:
+    """The tasks, with those that share their runs together."""
+    groups: dict[object, list[str]] = {}
+    for task in tasks:
+        groups.setdefault(group_of.get(task, task), []).append(task)
+    return list(groups.values())
 
 
 def still_missing(missing: Iterable[Missing], scores: pd.DataFrame) -> tuple[Missing, ...]:

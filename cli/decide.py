@@ -23,6 +23,8 @@ def parser() -> argparse.ArgumentParser:
     add("--batch", type=int, default=5, help="seeds of each condition between looks (default: 5)")
     add("--budget", type=int, default=30, help="the most seeds of each condition (default: 30)")
     add("--alpha", type=float, default=0.05, help="the chance of any false difference (default: 0.05)")
+    add("--paired", action="store_true", help="pair the conditions' runs by their seed")
+    add("--margin", type=float, help="also stop a comparison once it is equivalent to within this")
     add("--baseline", help="compare each condition with this one, and not all pairs")
     add(
         "--task",
@@ -43,7 +45,10 @@ def main(arguments: list[str]) -> None:
     from worldsweep.cli.tables import show
     from worldsweep.sweep.decide import decide
 
-    settings, rules = options.settings, ("batch", "budget", "alpha", "baseline", "tasks", "metric")
+    settings, rules = (
+        options.settings,
+        ("batch", "budget", "alpha", "paired", "margin", "baseline", "tasks", "metric"),
+    )
     if not any(setting.startswith("seed=") for setting in settings):
         settings = ["seed=0", *settings]  # in place of an experiment's list
     with grid_of(settings, options.config_dir) as grid:

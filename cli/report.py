@@ -41,10 +41,12 @@ def parser() -> argparse.ArgumentParser:
     add("--task", dest="tasks", type=names, metavar="TASK,...", help="only these tasks")
     add("--step", type=_step, help="score at this step; or 'last', each run's own, whatever its budget")
     add("--shared-runs", action="store_true", help="in other tools' files, a seed is one run on every task")
+    add("--x-axis", choices=["steps", "updates", "time"], help="of the learning curves (default: steps)")
     add("--unit", choices=["seed", "episode"], help="the sample (default: seed)")
 
     add = parser.add_argument_group("how to compare").add_argument
     add("--baseline", help="compare each condition with this one, and not all pairs")
+    add("--paired", action="store_true", help="pair runs by their seed, if you planned that before they ran")
     add("--alpha", type=float, help="the level of significance (default: 0.05)")
     add("--correction", choices=["holm", "bonferroni", "none"], help="(default: holm)")
     add("--family", choices=["test", "all"], help="correct within each test (default), or over all tests")

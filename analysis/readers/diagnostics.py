@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from worldsweep.analysis.options import Reading
+from worldsweep.analysis.readers.external.scoring import FINISHED_SHARE
 from worldsweep.analysis.readers.labels import Condition
 from worldsweep.analysis.readers.run_folders import ScoredRun
 from worldsweep.analysis.results import Results, listing
@@ -15,20 +16,28 @@ SHORTFALL = 0.03  # of the greedy score, below which a search is not said to fal
 Labelled = list[tuple[str, ScoredRun]]
 
 
-def differences(conditions: list[Condition], results: Results, reading: Reading) -> Iterator[str]:
+def differences(conditions: list[Condition], reading: Reading) -> Iterator[str]:
     """Whatever, besides the settings under study, could make two runs score differently."""
-    runs = [(results.label(each.name), run) for each in conditions for run in each.runs if run.finished]
+    by_environment: dict[str, Labelled] = {}
+    for condition in conditions:
+        finished = [(condition.label, run) for run in condition.runs if run.finished]
+        by_environment.setdefault(condition.environment, []).extend(finished)
+    runs = [each for own in by_environment.values() for each in own]
     trained = [(label, run) for label, run in runs if run.status.step]
     if isinstance(reading.step, float | int):
         yield f"Scores are from each run's last validation up to step {reading.step:,.0f}, not its test."
-    elif text := _split(
-        trained, lambda run: f"{run.status.earlier_steps + run.config.get('steps', 0)} steps"
-    ):
-        yield f"Runs were trained on different budgets: {text}."
-    if text := _split(
-        runs, lambda run: "eval.seed={seed} eval.episodes={episodes}".format(**run.config["eval"])
-    ):
-        yield f"Runs were scored on different episodes: {text}."
+    for own in by_environment.values():  # since each task of a suite may have a protocol of its own
+        if not isinstance(reading.step, float | int) and (
+            text := _split(
+                [(label, run) for label, run in own if run.status.step],
+                lambda run: f"{run.status.earlier_steps + run.config.get('steps', 0)} steps",
+            )
+        ):
+            yield f"Runs were trained on different budgets: {text}."
+        if text := _split(
+            own, lambda run: "eval.seed={seed} eval.episodes={episodes}".format(**run.config["eval"])
+        ):
+            yield f"Runs were scored on different episodes: {text}."
     if text := _split(trained, lambda run: run.status.precision):
         yield f"Runs were made at different precisions: {text}."
     if text := _split(runs, lambda run: (run.status.provenance or [{}])[-1].get("versions", {}).get("torch")):
@@ -70,7 +79,24 @@ def _split(runs: Labelled, feature: Callable[[ScoredRun], Any]) -> str:
 
 
 def _naming(seeds: dict[str, list[int]]) -> str:
-    return listing((f"{label} (seed {listing(own, 5)})" for label, own in seeds.items()), 6)
+    return listing((f"{label} (seed {listing(dict.fromkeys(own), 5)})" for label, own in seeds.items()), 6)
+
+
+def unequal_steps(results: Results) -> Iterator[str]:
+    """Where the scores of one task are from far apart in training. Agents that are not trained have none."""
+    scores = results.scores[~results.scores["diverged"] & (results.scores["step"] > 0)]
+    steps = scores.groupby("task")["step"]
+    uneven = scores[steps.transform("min") < FINISHED_SHARE * steps.transform("max")]
+    if not uneven.empty:
+        spans = uneven.groupby("condition", sort=False)["step"].agg(["min", "max"])
+        where = listing(
+            f"{results.label(str(name))} at step {low:,.0f}" + (f" to {high:,.0f}" if high > low else "")
+            for name, low, high in spans.itertuples()
+        )
+        yield (
+            f"On {listing(uneven['task'].unique(), 6)}, runs are compared at different budgets: {where}. "
+            "Choose a --step at which all were evaluated."
+        )
 
 
 def cut_episodes(results: Results) -> Iterator[str]:

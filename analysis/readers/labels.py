@@ -1,40 +1,105 @@
 """Telling the conditions of stored runs apart, and naming them by what differs."""
 
+import re
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from worldsweep.analysis.readers.run_folders import ScoredRun
+from worldsweep.analysis.readers.run_folders import ScoredRun, environment_of, task_key
 from worldsweep.analysis.results import natural
 from worldsweep.store.conditions import differing, same
 
 GROUPS = ("agent.name", "env.name", "augment.name", "recipe")
+SET_BY_SUITES = re.compile(r"(suite|env)\..+|steps|agent\.action_repeat")
 
 
 @dataclass
 class Condition:
+    """The runs with the same settings, which are all in one environment."""
+
     name: str
     settings: dict[str, Any]
     runs: list[ScoredRun] = field(default_factory=list)
+    method: str = ""  # the report's condition, which all that differ only in their task share
+    label: str = ""
+
+    @property
+    def environment(self) -> str:
+        return environment_of(self.runs[0].config)
+
+    @property
+    def is_task(self) -> bool:
+        return task_key(self.runs[0].config) is not None
 
 
 def group_runs(runs: list[ScoredRun]) -> list[Condition]:
     """By their settings, so that runs which differ are never pooled, whatever their folders are called."""
     conditions: list[Condition] = []
     named: dict[str, list[Condition]] = {}
+    by_environment: dict[str, list[Condition]] = {}
     for run in sorted(runs, key=lambda run: natural(run.name)):
         folder, settings = run.path.parent.name, run.settings()
         namesakes = named.setdefault(folder, [])
+        neighbours = by_environment.setdefault(environment_of(run.config), [])
         match = next((known for known in namesakes if not differing(known.settings, settings)), None)
-        match = match or next((known for known in conditions if same(known.settings, settings)), None)
+        match = match or next((known for known in neighbours if same(known.settings, settings)), None)
         if match is None:
             match = Condition(f"{folder} ({len(namesakes) + 1})" if namesakes else folder, settings)
-            conditions.append(match)
-            namesakes.append(match)
+            for among in (conditions, namesakes, neighbours):
+                among.append(match)
         match.settings = settings | match.settings
         match.runs.append(run)
-    return [version for condition in conditions for version in _versions(condition)]
+    return _with_methods([version for condition in conditions for version in _versions(condition)])
+
+
+def _with_methods(conditions: list[Condition]) -> list[Condition]:
+    """A method on one task keeps its folder's name. Once any has two tasks, each is called by its label."""
+    chosen = _chosen(conditions)
+    methods = _alike(conditions, lambda each: _of_task(each) - chosen[each.name])
+    labels = _labels([first for first, _ in methods])
+    if len(methods) == 1 and conditions[0].is_task:
+        labels = {conditions[0].name: f"agent={conditions[0].settings['agent.name']}"}
+    for first, members in methods:
+        for each in members:
+            each.label = labels[first.name]
+            each.method = each.label if len(methods) < len(conditions) else each.name
+    return conditions
+
+
+def _of_task(condition: Condition) -> set[str]:
+    """The settings that its task may have chosen."""
+    if condition.runs[0].suite:
+        return set(filter(SET_BY_SUITES.fullmatch, condition.settings))
+    return {".".join(task_key(condition.runs[0].config) or ())}
+
+
+def _chosen(conditions: list[Condition]) -> dict[str, set[str]]:
+    """For each, the settings in which one agent differs from itself on a task. No suite chose those."""
+    chosen: dict[str, set[str]] = {}
+    for _, family in _alike(conditions, _of_task):
+        firsts, keys = dict[str, dict[str, Any]](), set[str]()
+        for each in family:
+            first = firsts.setdefault(each.environment, each.settings)
+            keys.update(differing(first, each.settings), first.keys() ^ each.settings.keys())
+        chosen |= {each.name: keys for each in family}
+    return chosen
+
+
+def _alike(
+    conditions: list[Condition], ignored: Callable[[Condition], set[str]]
+) -> list[tuple[Condition, list[Condition]]]:
+    """Those that differ only in what is `ignored`, after the first of them with only the other settings."""
+    groups: list[tuple[Condition, list[Condition]]] = []
+    for each in conditions:
+        keys = ignored(each)
+        settings = {key: value for key, value in each.settings.items() if key not in keys}
+        group = next((known for known in groups if same(known[0].settings, settings)), None)
+        if group is None:
+            groups.append(group := (replace(each, settings=settings), []))
+        group[1].append(each)
+    return groups
 
 
 def _versions(condition: Condition) -> list[Condition]:
@@ -95,7 +160,7 @@ class Version:
         )
 
 
-def label_conditions(conditions: list[Condition]) -> dict[str, str]:
+def _labels(conditions: list[Condition]) -> dict[str, str]:
     """The groups that vary and the settings that were changed. Then more, until no two are alike."""
 
     def shown(key: str) -> str:
@@ -126,24 +191,3 @@ def label_conditions(conditions: list[Condition]) -> dict[str, str]:
         if not telling:
             return {name: label if label and counts[label] == 1 else name for name, label in current.items()}
         keys.append(telling[0])
-
-
-def methods_of(conditions: list[Condition]) -> dict[str, str]:
-    """The environment's id names a task, so conditions that differ in nothing else are one method.
-
-    Gives each condition's method, or nothing if no method has two tasks.
-    """
-    methods: list[Condition] = []
-    found = {}
-    for each in conditions:
-        settings = {key: value for key, value in each.settings.items() if key != "env.id"}
-        method = next((known for known in methods if same(known.settings, settings)), None)
-        if method is None:
-            methods.append(method := Condition(each.name, settings))
-        found[each.name] = method.name
-    if len(methods) == len(conditions):
-        return {}
-    labels = label_conditions(methods)
-    if len(methods) == 1:
-        labels = {methods[0].name: f"agent={methods[0].settings['agent.name']}"}
-    return {name: labels[method] for name, method in found.items()}

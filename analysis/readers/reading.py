@@ -4,17 +4,19 @@ import os
 import re
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import pandas as pd
 
-from worldsweep.analysis.options import Reading
+from worldsweep.analysis.options import ALL, Reading
+from worldsweep.analysis.readers.diagnostics import unequal_steps
 from worldsweep.analysis.readers.experiments import Record
 from worldsweep.analysis.readers.external.containers import CONTAINER
 from worldsweep.analysis.readers.external.files import SUFFIXES, read_files
 from worldsweep.analysis.readers.studies import read_studies
 from worldsweep.analysis.reporting.output import MANIFEST
-from worldsweep.analysis.results import RUN, ReportError, Results, listing, natural, plain_tasks
+from worldsweep.analysis.results import RUN, ReportError, Results, listing, natural, plain_tasks, tasks_called
 from worldsweep.analysis.selection import Selection, still_missing, tested_after_training
 from worldsweep.analysis.stats.decisions import Decision
 from worldsweep.store.folder import is_run
@@ -38,38 +40,47 @@ def read(paths: Iterable[str | Path], reading: Reading | None = None, *, decided
     decision = decisions.get(min(studies)) if as_decided else None
     declared = (decision and decision.metric) or (experiment and experiment.design.metric)
     reading = replace(reading, metric=reading.metric or declared or None)
-    parts = [read_studies(runs, reading)] if runs else []
-    if runs and decided and not decisions and not experiment:  # those name each condition by its folder
-        _by_method(parts[0])
+    if files and reading.x_axis not in (None, "steps"):
+        raise ReportError(
+            f"other tools' curves are read over steps, so they take no --x-axis {reading.x_axis}"
+        )
+    parts = [read_studies(runs, replace(reading, x_axis="steps") if files else reading)] if runs else []
     parts += [_with_shared_runs(read_files(files, reading), reading)] if files else []
+    external = tuple(parts[-1].scores["condition"].unique()) if files else ()
     results = parts[0] if len(parts) == 1 else _joined(*parts)
     if passed_over:
         results.notes.append(f"Files inside a study are read only when named, so not {listing(passed_over)}.")
     results = experiment.applied(results) if experiment else results
+    tasks = tasks_called(reading.tasks, results.scores["task"], results.origins.values())
     follows = decision and set(decision.scored.split(" or ")) <= set(results.metric.split(" or "))
+    if decision and tasks and not set(chain(*decision.groups(results))) <= set(tasks):
+        follows = False  # its verdicts are about other tasks too
+    if len(studies) == 1 and decisions:
+        results.paired = decisions[min(studies)].rules.paired
     looks = max((each.rules.looks for each in decisions.values()), default=1)
     missing = still_missing(results.missing, results.scores) if reading.unit == "seed" else ()
-    Selection(missing, looks, tuple(group for group in results.shared if len(group) > 1)).mark(results.scores)
+    shared = tuple(group for group in results.shared if len(group) > 1)
+    references = tuple((task, *pair) for task, pair in results.references.items())
+    Selection(missing, looks, shared, external, references).mark(results.scores)
     if decision and follows:
-        results.standing = decision.standing(results.scores)
+        results.standing = decision.standing(results)
     elif looks > 1:
         results.notes.append(
             f"Seeds were added to {listing(study.name for study in decisions)} until it was decided, which "
             f"makes fixed-sample tests too ready to find a difference. So each verdict here needs a p "
             f"that is {looks} times as small. A report on it alone, by its own scores, has more power."
         )
-    results.notes = list(dict.fromkeys(results.notes))
 
-    tasks = list(results.scores["task"].unique())
-    if unknown := [task for task in reading.tasks if task not in tasks]:
-        raise ReportError(f"there is no task '{unknown[0]}'. Valid choices: {listing(tasks, 40)}")
-    if reading.tasks:
-        results.scores = results.scores[results.scores["task"].isin(reading.tasks)]
-        results.curves = results.curves[results.curves["task"].isin(reading.tasks)]
-        results.measures = results.measures[results.measures["task"].isin(reading.tasks)]
+    if tasks:
+        results.scores = results.scores[results.scores["task"].isin(tasks)]
+        results.curves = results.curves[results.curves["task"].isin(tasks)]
+        results.measures = results.measures[results.measures["task"].isin(tasks)]
         results.primary = tuple(
-            each for each in results.primary if dict(each.samples()).keys() <= set(reading.tasks)
+            each for each in results.primary if dict(each.samples()).keys() <= {*tasks, ALL}
         )
+    if runs and (files or isinstance(reading.step, float | int)):
+        results.notes += unequal_steps(results)
+    results.notes = list(dict.fromkeys(results.notes))
     for column, limit in (("condition", MAX_CONDITIONS), ("task", MAX_TASKS)):
         if (count := results.scores[column].nunique()) > limit:
             raise ReportError(f"{count} {column}s are past the limit of {limit}")
@@ -132,14 +143,6 @@ def _search(top: Path) -> tuple[list[Path], list[Path]]:
     return [], [file for file in containers if "tfevents" in file.name] or containers
 
 
-def _by_method(results: Results) -> None:
-    if methods := results.methods:
-        for table in (results.scores, results.curves, results.measures):
-            table["condition"] = table["condition"].map(methods)
-        results.missing = [each._replace(condition=methods[each.condition]) for each in results.missing]
-        results.labels = {name: name for name in methods.values()}
-
-
 def _with_shared_runs(results: Results, reading: Reading) -> Results:
     tasks = tuple(results.scores["task"].unique())
     results.shared = [tasks] if reading.shared_runs else tested_after_training(tasks)
@@ -162,21 +165,18 @@ def _joined(ours: Results, theirs: Results) -> Results:
         ]
     if shared := set(ours.scores["condition"]) & set(theirs.scores["condition"]):
         raise ReportError(f"'{min(shared)}' is a condition both of the runs and of the files: give only one")
-    same_axis = ours.x_label == theirs.x_label and not theirs.curves.empty
-    return Results(
-        pd.concat([ours.scores, theirs.scores]),
-        pd.concat([ours.curves, theirs.curves]) if same_axis else ours.curves,
-        ours.labels,
-        ours.metric,
-        ours.x_label,
-        ours.left_out + theirs.left_out,
-        [
+    unchecked = "Episodes" if "step" in theirs.scores else "Budgets and episodes"
+    return replace(
+        ours,
+        scores=pd.concat([ours.scores, theirs.scores], ignore_index=True),
+        curves=ours.curves if theirs.curves.empty else pd.concat([ours.curves, theirs.curves]),
+        left_out=ours.left_out + theirs.left_out,
+        notes=[
             *ours.notes,
             *theirs.notes,
-            "Budgets and episodes are not checked between the runs and the other files.",
+            f"{unchecked} are not checked between the runs and the other files.",
         ],
         missing=ours.missing + theirs.missing,
-        measures=ours.measures,
         shared=ours.shared + theirs.shared,
     )
 

@@ -2,6 +2,7 @@
 
 import io
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,21 +10,39 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pydantic import ValidationError
 
 from worldsweep.analysis.options import Reading
 from worldsweep.analysis.results import ReportError, listing
 from worldsweep.store.conditions import condition_of
+from worldsweep.store.config import SuiteConfig
 from worldsweep.store.folder import CONFIG, RunFolder, StoredRun, damaged
 from worldsweep.store.records import EPISODES, METRICS
 from worldsweep.store.secrets import masked
 
 EPISODE_METRICS = ("return", "success", "length")
 EPISODE_KEYS = ["split", "task", "step", "update", "episode"]
+TIME = "time/seconds"
+
+
+def task_key(config: Mapping[str, Any]) -> tuple[str, str] | None:
+    """The group and setting that name a run's task, if any does."""
+    if config.get("suite"):
+        return "suite", "task"
+    setting = "task" if config["env"].get("name") == "dmc" else "id"
+    return ("env", setting) if config["env"].get(setting) else None
+
+
+def environment_of(config: Mapping[str, Any]) -> str:
+    group, setting = task_key(config) or ("env", "name")
+    return str(config[group].get(setting))
 
 
 @dataclass(frozen=True)
 class ScoredRun(StoredRun):
     """Or one of a run's later evaluations."""
+
+    suite: SuiteConfig | None = None
 
     @classmethod
     def read(cls, path: Path) -> "ScoredRun":
@@ -33,7 +52,11 @@ class ScoredRun(StoredRun):
             isinstance(config.get(key), dict) for key in ("eval", "env")
         ):
             raise damaged(path / CONFIG)
-        return cls(folder, config, status)
+        try:
+            suite = SuiteConfig.model_validate(config["suite"]) if config.get("suite") else None
+        except ValidationError:
+            raise damaged(path / CONFIG) from None
+        return cls(folder, config, status, suite)
 
     @property
     def path(self) -> Path:
@@ -76,7 +99,14 @@ class ScoredRun(StoredRun):
         scoring = {
             f"eval.{key}": str(masked(self.config["eval"].get(key) or {})) for key in ("planner", "env")
         }
-        return condition_of(self.config) | scoring
+        config = {key: value for key, value in self.config.items() if key != "suite" or value}
+        return condition_of(config) | scoring
+
+    def seconds(self) -> dict[int, float]:
+        """How long it had run when it last logged each update."""
+        return {
+            row["update"]: row[TIME] for row in self.folder.read_metrics() if {"update", TIME} <= row.keys()
+        }
 
     def episodes(self, reading: Reading) -> tuple[pd.DataFrame, str]:
         """Rows of EPISODE_KEYS and score, and the name of the metric."""

@@ -8,15 +8,16 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from worldsweep.analysis.options import Reading
+from worldsweep.analysis.options import Axis, Reading
 from worldsweep.analysis.readers import diagnostics
-from worldsweep.analysis.readers.labels import Condition, group_runs, label_conditions, methods_of
+from worldsweep.analysis.readers.labels import Condition, group_runs
 from worldsweep.analysis.readers.run_folders import EPISODE_METRICS, ScoredRun
-from worldsweep.analysis.results import RUN, ReportError, Results, listing
+from worldsweep.analysis.results import RUN, Origin, ReportError, Results, listing
 from worldsweep.analysis.selection import Missing
 from worldsweep.store.errors import Damaged
 
 MEASURE = re.compile(r"(.+?)/(model/.+|cut_short)")
+AXES = {"steps": "environment steps", "updates": "updates", "time": "seconds"}
 UNFINISHED = {
     "queued": "has not started",
     "running": "has not finished (last heard of at step {step})",
@@ -28,12 +29,16 @@ UNFINISHED = {
 def read_studies(folders: list[Path], reading: Reading) -> Results:
     results = Results(pd.DataFrame())
     conditions = group_runs([ScoredRun.read(folder) for folder in folders])
-    results.labels, results.methods = label_conditions(conditions), methods_of(conditions)
+    several = len({each.environment for each in conditions}) > 1  # whose tasks share names and nothing else
     for condition in conditions:
+        environment = condition.environment if several or condition.is_task else ""
+        results.origins[condition.name] = Origin(condition.method, environment, condition.is_task)
+        results.labels[condition.method] = condition.label
         condition.runs = _one_for_each_seed(condition, results)
     Scoring(conditions, reading, results).finish()
+    results.references = _references(conditions, results)
     results.left_out += _missing_seeds(conditions)
-    results.notes += diagnostics.differences(conditions, results, reading)
+    results.notes += diagnostics.differences(conditions, reading)
     results.notes += diagnostics.cut_episodes(results)
     if reading.unit == "seed" and reading.metric in (None, "return", "success"):
         results.notes += diagnostics.weak_searches(results)
@@ -46,6 +51,21 @@ def _one_for_each_seed(condition: Condition, results: Results) -> list[ScoredRun
         if (first := kept.setdefault(run.config["seed"], run)) is not run:
             results.notes.append(f"{run.path} is the same run as {first.path}, which alone counts.")
     return [kept[seed] for seed in sorted(kept)]
+
+
+def _references(conditions: list[Condition], results: Results) -> dict[str, tuple[float, float]]:
+    """They are returns. A pair between 0 and 1 serves for success too."""
+    given: dict[str, set[tuple[float, float]]] = {}
+    for each in conditions:
+        if (suite := each.runs[0].suite) and (pair := suite.reference):
+            rates = results.metric == "success" and 0 <= pair[0] < pair[1] <= 1
+            if rates or results.metric == "return":
+                given.setdefault(suite.task, set()).add((pair[0], pair[1]))
+    if disputed := [task for task, pairs in given.items() if len(pairs) > 1]:
+        results.notes.append(
+            f"The runs' suites give {listing(disputed)} different reference scores, so none is used."
+        )
+    return {task: min(pairs) for task, pairs in given.items() if len(pairs) == 1}
 
 
 def _missing_seeds(conditions: list[Condition]) -> Iterator[str]:
@@ -68,7 +88,6 @@ class Scoring:
 
     def __init__(self, conditions: list[Condition], reading: Reading, results: Results) -> None:
         self.conditions, self.reading, self.results = conditions, reading, results
-        self.several_envs = len({_environment(each) for each in conditions}) > 1
         self.scores: list[pd.DataFrame] = []
         self.curves: list[pd.DataFrame] = []
         self.measures: list[tuple[str, str, int, str, float]] = []
@@ -110,70 +129,74 @@ class Scoring:
     def _read(self, condition: Condition, run: ScoredRun, evaluation: str | None) -> bool:
         episodes, metric = run.episodes(self.reading)
         self.metrics[metric] = None
-        prefix, suffix = self._prefix(condition), f"/{evaluation}" if evaluation else ""
-        if prefix or suffix:
-            episodes["task"] = prefix + episodes["task"] + suffix
+        origin, suffix = self.results.origins[condition.name], f"/{evaluation}" if evaluation else ""
+        if origin.environment or suffix:
+            episodes["task"] = [origin.task(name) + suffix for name in episodes["task"].tolist()]
         validation = episodes[episodes["split"] == "validation"]
         final = _final(episodes[episodes["split"] == "test"], validation, self.reading)
         if final.empty:
             self.results.left_out.append(f"{run.name} has no {metric} to be scored on")
             return False
         keys = ["task", "step", "episode"] if self.reading.unit == "episode" else ["task", "step"]
-        identity = {"condition": condition.name, "seed": run.config["seed"]}
+        identity = {"condition": condition.method, "seed": run.config["seed"]}
         self.scores.append((means := _means(final, keys)).assign(**identity, diverged=False))
         if not evaluation:
-            self.curves.append(_means(validation, ["task", "step", "update"]).assign(**identity))
-        for owner in (("condition", condition.name), ("env", _environment(condition))):
+            curve = _means(validation, ["task", "step", "update"]).assign(**identity)
+            if self.reading.x_axis == "time":  # an agent that is not trained stays a level line
+                curve["time"] = curve["update"].map(run.seconds() | {0: 0.0})
+            self.curves.append(curve)
+        for owner in (("condition", condition.name), ("env", condition.environment)):
             self.tasks.setdefault(owner, {}).update(dict.fromkeys(means["task"], evaluation))
         for key, value in run.tested.items():
             if match := MEASURE.fullmatch(key):
                 self.measures.append(
-                    (condition.name, prefix + match[1] + suffix, run.config["seed"], match[2], value)
+                    (condition.method, origin.task(match[1]) + suffix, run.config["seed"], match[2], value)
                 )
         return True
 
-    def _prefix(self, condition: Condition) -> str:
-        """The tasks of different environments share names, and nothing else."""
-        return f"{_environment(condition)} " if self.several_envs else ""
-
     def _tasks_of(self, condition: Condition, evaluation: str | None) -> list[str]:
         """Those on which it would have had a score, as its siblings show."""
-        for owner in (("condition", condition.name), ("env", _environment(condition))):
+        for owner in (("condition", condition.name), ("env", condition.environment)):
             known = self.tasks.get(owner, {})
             if tasks := [task for task, name in known.items() if evaluation in (None, name)]:
                 return tasks
-        return [f"{self._prefix(condition)}train" + (f"/{evaluation}" if evaluation else "")]
+        return [self.results.origins[condition.name].task("train") + (f"/{evaluation}" if evaluation else "")]
 
     def finish(self) -> None:
         results = self.results
         for condition, run, evaluation, state in self.scoreless:
             tasks, seed = self._tasks_of(condition, evaluation), run.config["seed"]
             if state != "diverged":
-                results.missing += [Missing(condition.name, task, seed, state == "failed") for task in tasks]
+                results.missing += [
+                    Missing(condition.method, task, seed, state == "failed") for task in tasks
+                ]
             elif self.reading.unit == "episode":
                 raise ReportError(f"{run.name} diverged and so has no episodes: use --unit seed")
             else:
-                row = {"condition": condition.name, "seed": seed, "step": run.status.step}
+                row = {"condition": condition.method, "seed": seed, "step": run.status.step}
                 self.scores.append(pd.DataFrame({"task": tasks, **row, "score": np.nan, "diverged": True}))
         if not self.scores:
             raise ReportError("no run has a score yet:\n  " + "\n  ".join(results.left_out[:20]))
 
-        order = {condition.name: number for number, condition in enumerate(self.conditions)}
+        order = {method: number for number, method in enumerate(results.labels)}
         table = pd.concat(self.scores).sort_values("seed", kind="stable")
         results.scores = table.sort_values("condition", key=lambda names: names.map(order), kind="stable")
         results.shared = [tuple(tasks) for (kind, _), tasks in self.tasks.items() if kind == "env"]
         results.metric = " or ".join(self.metrics) or "score"
         results.measures = pd.DataFrame(self.measures, columns=results.measures.columns)
         if self.curves:
-            points = pd.concat(self.curves)
-            # With fixed data every step is taken before the first update.
-            by_update = points.duplicated([*RUN, "step"]).any()
-            results.curves = points.assign(x=points["update" if by_update else "step"])[[*RUN, "x", "score"]]
-            results.x_label = "updates" if by_update else "environment steps"
+            results.curves, results.x_label = _curves(pd.concat(self.curves), self.reading)
 
 
-def _environment(condition: Condition) -> str:
-    return str(condition.settings.get("env.id") or condition.settings.get("env.name"))
+def _curves(points: pd.DataFrame, reading: Reading) -> tuple[pd.DataFrame, str]:
+    """And the name of their x. With fixed data every step is taken before the first update."""
+    steps = points.groupby(RUN)["step"].agg(["size", "nunique"])
+    fixed_data = ((steps["size"] > 1) & (steps["nunique"] == 1)).any()
+    axis: Axis = reading.x_axis or ("updates" if fixed_data else "steps")
+    if isinstance(reading.step, float | int):
+        points = points[points["step"] <= reading.step]
+    points = points.assign(x=points[axis.removesuffix("s")]).dropna(subset="x")
+    return points.drop_duplicates([*RUN, "x"], keep="last")[[*RUN, "x", "score"]], AXES[axis]
 
 
 def _before_divergence(run: ScoredRun, reading: Reading) -> bool:

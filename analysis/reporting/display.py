@@ -6,8 +6,10 @@ import pandas as pd
 
 from worldsweep.analysis.reporting.findings import number, probability
 from worldsweep.analysis.results import Results, plain_tasks
+from worldsweep.analysis.stats.aggregates import AGGREGATES
 
 MOST_ROWS = 400
+AGGREGATE_NAMES = {"iqm": "IQM", "mean": "Mean", "optimality_gap": "Optimality gap"}
 
 
 @dataclass
@@ -36,10 +38,8 @@ def _table(
     return Table(title, caption, cells, [*text, *(after or {})], marked or [False] * len(cells))
 
 
-def _interval(rows: pd.DataFrame) -> "pd.Series[str]":
-    return ("[" + rows["ci_low"].map(number) + ", " + rows["ci_high"].map(number) + "]").where(
-        rows["ci_low"].notna(), ""
-    )
+def _interval(rows: pd.DataFrame, low: str = "ci_low", high: str = "ci_high") -> "pd.Series[str]":
+    return ("[" + rows[low].map(number) + ", " + rows[high].map(number) + "]").where(rows[low].notna(), "")
 
 
 def _whole(values: "pd.Series[float]") -> "pd.Series[str]":
@@ -130,11 +130,12 @@ def comparison_table(title: str, pairs: pd.DataFrame, results: Results, method: 
         "n": rows["n_a"].astype(str).where(rows["test"] == "sequential", ""),
         "A − B": rows["difference"].map(number),
         "95% interval": _interval(rows),
-        "t": rows["statistic"].where(rows["test"] == "welch").map(number),
+        "t": rows["statistic"].where(rows["test"].isin(["welch", "paired_t"])).map(number),
         "p": rows["p"].map(probability),
         "Adjusted p": rows["p_adjusted"].map(probability),
     }
-    tests = (" (" + rows["test"] + ")").where(~rows["test"].isin(["welch", "sequential"]), "")
+    usual = ["sequential", "welch" if pairs["test"].eq("welch").any() else "paired_t"]
+    tests = (" (" + rows["test"] + ")").where(~rows["test"].isin(usual), "")
     return _with_verdicts(title, method, _pair(rows, results), numbers, pairs, tests)
 
 
@@ -208,12 +209,16 @@ def evidence_table(comparisons: pd.DataFrame, results: Results, unit: str) -> Ta
     )
 
 
-def aggregate_table(aggregates: pd.DataFrame, results: Results, pooling: str) -> Table:
-    numbers = {
-        "n": aggregates["n"],
-        "IQM": aggregates["iqm"].map(number),
-        "95% interval": _interval(aggregates),
+def aggregate_table(aggregates: pd.DataFrame, results: Results, pooling: str, optimum: float) -> Table:
+    numbers = {"n": aggregates["n"]} | {
+        AGGREGATE_NAMES[name]: (
+            aggregates[name].map(number) + " " + _interval(aggregates, *interval)
+        ).str.strip()
+        for name, interval in AGGREGATES.items()
     }
     text = {"Condition": aggregates["condition"].map(results.label)}
-    caption = f"{pooling} The interval is a stratified bootstrap's."
+    caption = (
+        f"{pooling} The optimality gap is how far the runs fall short of {optimum:g} on average, so lower is "
+        "better. The 95% intervals are from a stratified bootstrap."
+    )
     return _table("Across tasks", caption, text, numbers, len(aggregates), "aggregate.csv")

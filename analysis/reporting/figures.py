@@ -18,8 +18,11 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
+from worldsweep.analysis.options import ALL
+from worldsweep.analysis.reporting.display import AGGREGATE_NAMES
 from worldsweep.analysis.results import Chart, Results, plain_tasks
-from worldsweep.analysis.stats.summary import half_width, profiles
+from worldsweep.analysis.stats.aggregates import AGGREGATES, profiles
+from worldsweep.analysis.stats.summary import half_width
 
 # Okabe and Ito's colours, without the yellow. With the dashes and markers they tell 21 conditions apart.
 COLOURS = ["#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000"]
@@ -57,18 +60,25 @@ def draw_all(
     pairs: pd.DataFrame,
     pooled: pd.DataFrame,
     aggregates: pd.DataFrame,
+    curves: pd.DataFrame,
 ) -> list[Picture]:
+    """`pairs` are the verdicts on single tasks, or those across tasks; `curves` are the aggregate ones."""
     artist = _Artist(results, summary)
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        by_task = [artist.curves(), artist.scores(), artist.matrix(pairs)]
-        others = [artist.difficulty()]
-        others += [artist.chart(chart, number) for number, chart in enumerate(results.charts, 1)]
+        overall = []
         if not aggregates.empty:
-            others += [artist.aggregate(aggregates), artist.profiles(pooled)]
+            overall = [
+                artist.aggregates(aggregates),
+                artist.aggregate_curves(curves),
+                artist.profiles(pooled),
+            ]
+        by_task, others = [artist.curves(), artist.scores()], [artist.difficulty()]
+        (overall if "tasks" in pairs else by_task).append(artist.matrix(pairs))
+        others += [artist.chart(chart, number) for number, chart in enumerate(results.charts, 1)]
         return [
-            _saved(name, caption + limits, figure)
-            for drawn, limits in [(by_task, artist.limits + artist.task_limit), (others, artist.limits)]
+            _saved(name, caption + artist.limits + limit, figure)
+            for drawn, limit in [(overall, ""), (by_task, artist.task_limit), (others, "")]
             for name, caption, figure in filter(None, drawn)
         ]
 
@@ -113,16 +123,32 @@ class _Artist:
             for number, condition in enumerate(self.conditions):
                 if (points := by_panel.get((task, condition))) is None:
                     continue
-                if not points["x"].any():  # an agent that is not trained
-                    axes.axhline(points["score"].mean(), **_style(number, marker=False))
-                else:
-                    self._line(axes, number, *_across_seeds(points))
-            low, high = ranges.loc[task].to_numpy(float)
-            if high > low:  # with few seeds a band reaches far past any score that a run can get
-                axes.set_ylim(low - (high - low) / 40, high + (high - low) / 40)
-            axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+                x, mean, half = _across_seeds(points)
+                # With few seeds a band reaches far past any score that a run can get.
+                band = np.clip([mean - half, mean + half], *ranges.loc[task].to_numpy(float))
+                self._curve(axes, number, x, mean, band)
         self._axis_names(panels, self.results.x_label, self.results.metric)
-        return "learning_curves", f"Learning curves: the mean over seeds{self._bands}.", figure
+        caption = f"Learning curves: the mean over seeds{self._bands}, cut to the range of the scores."
+        return "learning_curves", caption, figure
+
+    def aggregate_curves(self, curves: pd.DataFrame) -> Drawn:
+        curves = curves[curves["condition"].isin(self.conditions)]
+        if curves["x"].nunique() < 2:
+            return None
+        figure, panels = self._panels([""], 2.0, legend=self.labels)
+        for number, condition in enumerate(self.conditions):
+            x, iqm, *band = (
+                curves.loc[curves["condition"] == condition, ["x", "iqm", *AGGREGATES["iqm"]]]
+                .to_numpy(float)
+                .T
+            )
+            if len(x):
+                self._curve(panels[""], number, x, iqm, band)
+        self._axis_names(panels, self.results.x_label, "IQM over all tasks")
+        caption = (
+            f"The IQM over all tasks during training{self._bands}, as far as all of a condition's runs go."
+        )
+        return "aggregate_curves", caption, figure
 
     def scores(self) -> Drawn:
         height = 0.5 + self.row_height * len(self.conditions) + 0.06 * min(len(self.conditions), 6)
@@ -143,7 +169,10 @@ class _Artist:
                     )
             axes.scatter(x, y, 7, colours, alpha=0.75, linewidths=0, rasterized=len(x) > 2000)
             stats = self.summary.loc[[(task, name) for _, name in present]]
-            self._estimates(axes, np.array([row + 0.2 for row, _ in present]), stats, "mean")
+            y_of_mean, (low, high) = [row + 0.2 for row, _ in present], self._interval(stats, task)
+            axes.hlines(y_of_mean, low, high, "black", linewidth=0.9)
+            axes.plot(stats["mean"], y_of_mean, "D", color="black", markersize=2.5)
+            self._rows(axes, self.labels)
         self._axis_names(panels, self.results.metric, "")
         return "final_scores", "Every final score, above the mean and its 95% interval.", figure
 
@@ -157,9 +186,7 @@ class _Artist:
             ordered = sorted(levels, key=levels.__getitem__)
             rows = self.summary.reindex([(task, condition) for task in ordered])
             x = np.array([levels[task] for task in ordered])
-            self._line(
-                panels[""], number, x, rows["mean"].to_numpy(), (rows["ci_high"] - rows["mean"]).to_numpy()
-            )
+            self._line(panels[""], number, x, rows["mean"].to_numpy(), self._interval(rows))
         panels[""].set_xticks(sorted(levels.values()))
         self._axis_names(panels, "difficulty, out of distribution", self.results.metric)
         return "ood_difficulty", f"Out of distribution: the mean over seeds{self._bands}.", figure
@@ -167,6 +194,7 @@ class _Artist:
     def chart(self, chart: Chart, count: int) -> Drawn:
         """What ends in no number is a level line."""
         rows, lines = self.summary.reset_index(), dict[str, dict[float, Any]]()
+        rows = rows[rows["condition"].isin(self.conditions)]
         prefix = f"{chart.task}/"
         for row in rows[
             rows["task"].str.startswith(prefix) if chart.ways else rows["task"] == chart.task
@@ -179,23 +207,27 @@ class _Artist:
         if not (ticks := sorted({x for points in lines.values() for x in points if not math.isnan(x)})):
             return None
         lines = dict(list(lines.items())[:MOST_CONDITIONS])
-        styles: list[dict[str, Any]] = [
-            _style(number) | ({"linestyle": "--", "marker": ""} if math.isnan(min(points)) else {})
-            for number, points in enumerate(lines.values())
-        ]
+        styles, taken = list[dict[str, Any]](), set[int]()
+        for points in lines.values():
+            # A line has its condition's colour. A second line of one condition has a colour that none has.
+            number = self.conditions.index(next(iter(points.values())).condition)
+            taken.add(number := max(len(self.conditions) - 1, *taken) + 1 if number in taken else number)
+            level = {"linestyle": "--", "marker": ""} if math.isnan(min(points)) else {}
+            styles.append(_style(number) | level)
         figure, panels = self._panels(
             [""], 2.0, legend=[textwrap.fill(name, 34) for name in lines], styles=styles
         )
         for number, points in enumerate(lines.values()):
             x, style = sorted(points), styles[number]
-            mean, high = (
-                np.array([getattr(points[each], name) for each in x]) for name in ("mean", "ci_high")
-            )
+            own = pd.DataFrame([points[each] for each in x])
+            mean = own["mean"].to_numpy()
             if math.isnan(x[0]):
                 panels[""].axhline(mean[0], **style, linewidth=0.8)
             else:
                 places = np.searchsorted(ticks, x) + 0.04 * (number - len(lines) / 2)
-                panels[""].errorbar(places, mean, self._within(mean, high - mean), **style, elinewidth=0.6)
+                panels[""].errorbar(
+                    places, mean, np.abs(self._interval(own, chart.task) - mean), **style, elinewidth=0.6
+                )
         panels[""].set_xticks(range(len(ticks)), [f"{tick:g}" for tick in ticks])
         self._axis_names(panels, chart.across, self.results.metric)
         caption = (
@@ -205,7 +237,11 @@ class _Artist:
 
     def matrix(self, pairs: pd.DataFrame) -> Drawn:
         pairs = pairs[pairs["a"].isin(self.conditions) & pairs["b"].isin(self.conditions)]
-        if not (tasks := [task for task in self.tasks if (pairs["task"] == task).any()]):
+        if not (
+            tasks := [
+                task for task in ([ALL] if "tasks" in pairs else self.tasks) if (pairs["task"] == task).any()
+            ]
+        ):
             return None
         count, place = len(self.conditions), {name: n for n, name in enumerate(self.conditions)}
         height = 0.5 + max(self.row_height, min(0.3, 1.6 / count)) * count
@@ -237,12 +273,17 @@ class _Artist:
         )
         return "pairwise", caption, figure
 
-    def aggregate(self, aggregates: pd.DataFrame) -> Drawn:
-        figure, panels = self._panels([""], 0.7 + self.row_height * len(self.conditions))
+    def aggregates(self, aggregates: pd.DataFrame) -> Drawn:
+        height = 0.35 + max(self.row_height, 0.2) * len(self.conditions)
+        figure, panels = self._panels([*AGGREGATE_NAMES.values()], height, sharey=True, titled=True)
         rows = aggregates.set_index("condition").reindex(self.conditions)
-        self._estimates(panels[""], np.arange(len(rows)), rows, "iqm")
-        self._axis_names(panels, "IQM over all tasks", "")
-        return "aggregate_iqm", "The IQM over all tasks, with its 95% stratified bootstrap interval.", figure
+        y, colours = np.arange(len(rows)), [_style(number)["color"] for number in range(len(rows))]
+        for (name, (low, high)), axes in zip(AGGREGATES.items(), panels.values(), strict=True):
+            axes.hlines(y, rows[low], rows[high], colours, linewidth=6, alpha=0.6)
+            axes.scatter(rows[name], y, 50, colours, marker="|", linewidths=1.5, zorder=3)
+            self._rows(axes, self.labels)
+        caption = "Scores over all tasks, with 95% stratified bootstrap intervals. A lower gap is better."
+        return "aggregate_iqm", caption, figure
 
     def profiles(self, pooled: pd.DataFrame) -> Drawn:
         figure, panels = self._panels([""], 2.0, legend=self.labels)
@@ -261,29 +302,28 @@ class _Artist:
             else ", with 95% intervals as bars at the end"
         )
 
-    def _line(self, axes: Axes, number: int, x: Any, mean: Any, half: Any) -> None:
-        style = _style(number)
-        axes.plot(x, mean, **style, markevery=max(1, len(x) // 6))
-        below, above = self._within(mean, half)
+    def _curve(self, axes: Axes, number: int, x: Any, middle: Any, band: Any) -> None:
+        if x.any():
+            self._line(axes, number, x, middle, band)
+        else:  # an agent that is not trained
+            axes.axhline(middle[0], **_style(number, marker=False))
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+
+    def _line(self, axes: Axes, number: int, x: Any, middle: Any, band: Any) -> None:
+        style, (low, high) = _style(number), band
+        axes.plot(x, middle, **style, markevery=max(1, len(x) // 6))
         if len(self.conditions) <= MOST_BANDS:
-            axes.fill_between(x, mean - below, mean + above, color=style["color"], alpha=0.15, linewidth=0)
+            axes.fill_between(x, low, high, color=style["color"], alpha=0.15, linewidth=0)
         else:
-            axes.plot(
-                [x[-1]] * 2, [mean[-1] - below[-1], mean[-1] + above[-1]], color=style["color"], linewidth=0.6
-            )
+            axes.plot([x[-1]] * 2, [low[-1], high[-1]], color=style["color"], linewidth=0.6)
 
-    def _within(self, mean: Any, half: Any) -> list[Any]:
-        """How far an interval is drawn below and above. A rate stays between 0 and 1."""
-        return (
-            [np.minimum(half, room) for room in (mean, 1 - mean)]
-            if self.results.metric == "success"
-            else [half] * 2
-        )
-
-    def _estimates(self, axes: Axes, y: Any, rows: pd.DataFrame, column: str) -> None:
-        axes.hlines(y, rows["ci_low"], rows["ci_high"], "black", linewidth=0.9)
-        axes.plot(rows[column], y, "D", color="black", markersize=2.5)
-        self._rows(axes, self.labels)
+    def _interval(self, rows: pd.DataFrame, task: str = "") -> Any:
+        """The two ends of each mean's, cut to the range of a rate, or of the suite's reference scores."""
+        low, high = (0, 1) if self.results.metric == "success" else (-math.inf, math.inf)
+        if reference := self.results.references.get(task):  # which a run may pass
+            scores = self.results.scores.loc[self.results.scores["task"] == task, "score"]
+            low, high = min(reference[0], scores.min()), max(reference[1], scores.max())
+        return rows[["ci_low", "ci_high"]].to_numpy(float).T.clip(low, high)
 
     def _rows(self, axes: Axes, labels: list[str]) -> None:
         if axes.get_subplotspec().is_first_col():  # type: ignore[union-attr]
@@ -300,6 +340,7 @@ class _Artist:
         legend: Sequence[str] = (),
         styles: Sequence[dict[str, Any]] = (),
         sharey: bool = False,
+        titled: bool = False,
         narrowest: float = 1.3,
     ) -> tuple[Figure, dict[str, Axes]]:
         """One for each task, `height` inches tall."""
@@ -319,7 +360,7 @@ class _Artist:
         grid = figure.add_gridspec(rows, columns)
         panels = {task: figure.add_subplot(grid[divmod(n, columns)]) for n, task in enumerate(tasks)}
         for task, axes in panels.items():
-            if len(self.tasks) > 1:
+            if titled or len(self.tasks) > 1:
                 axes.set_title(textwrap.fill(task, 32, max_lines=2))
             axes.xaxis.set_major_locator(MaxNLocator(4))
             axes.yaxis.set_major_locator(MaxNLocator(5))
@@ -350,7 +391,7 @@ def _width(labels: Sequence[str]) -> float:
 def _style(number: int, *, marker: bool = True) -> dict[str, Any]:
     lap, colour = divmod(number, len(COLOURS))
     shape = MARKERS[(lap + colour) % len(MARKERS)] if marker else ""
-    return {"color": COLOURS[colour], "linestyle": DASHES[lap], "marker": shape}
+    return {"color": COLOURS[colour], "linestyle": DASHES[lap % len(DASHES)], "marker": shape}
 
 
 def _across_seeds(points: pd.DataFrame) -> Iterator[Any]:

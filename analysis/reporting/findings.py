@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 
 from worldsweep.analysis.options import Testing, Unit
-from worldsweep.analysis.results import Results, listing
+from worldsweep.analysis.results import Results, Standing, listing
 from worldsweep.analysis.stats import cautions
 
 MOST, FEW = 15, 3  # sentences of one kind; and of undecided pairs, where there are several tasks
 TEST_NAMES = {
     "welch": "Welch's t test",
+    "paired_t": "the paired t test",
     "permutation": "the permutation test",
     "mann_whitney": "the Mann-Whitney test",
     "sequential": "the sequential test",
@@ -19,6 +20,10 @@ TEST_NAMES = {
 STOPPED = (
     "Seeds were added until each pair was decided. The verdicts allow for that. The intervals and the "
     "other tests do not, and a difference that stopped a study early tends to be overstated."
+)
+UNPAIRED = (
+    "{} comparison(s) on single tasks are not paired. That takes two seeds in common, no run that diverged "
+    "or is from another tool, and differences that vary."
 )
 WITHHELD = {
     cautions.FEW_SCORES: "So few {unit}s can still fall this far apart by luck.",
@@ -49,10 +54,10 @@ def answer(results: Results, pairs: pd.DataFrame) -> str:
     if pairs["verdict"].eq("untested").all():
         return "These scores allow no comparison."
     held = pairs[pairs["verdict"].isin(["higher", "lower"])]
-    across = " across tasks" * bool(pairs["test"].eq("stratified").any())
+    across = " across tasks" * ("tasks" in pairs)
     if held.empty:
         if pairs["verdict"].str.endswith("equivalent").all():
-            return f"Each pair that was compared is {max(pairs['verdict'])} to within the margin."
+            return f"Each pair that was compared is {max(pairs['verdict'])} to within the margin{across}."
         return f"No difference is shown{across}, which does not mean that there is none."
     a_wins = held["verdict"] == "higher"
     winners, losers = held["a"].where(a_wins, held["b"]), held["b"].where(a_wins, held["a"])
@@ -72,7 +77,7 @@ def findings(
     pairs = comparisons[comparisons["decides"].astype(bool) & comparisons["primary"].astype(bool)]
     pairs = pairs.sort_values(["p_verdict", "p"], kind="stable")
     several_tasks = results.scores["task"].nunique() > 1
-    found = {} if across.empty else {"Across tasks": _across_tasks(across, results, unit)}
+    found = {} if across.empty else {"Across tasks": _across_tasks(across, results, testing, unit)}
     for heading, verdicts in [
         ("Differences that hold", ["higher", "lower"]),
         (f"Equivalent to within {testing.margin}", ["equivalent"]),
@@ -107,35 +112,40 @@ def findings(
             else []
         )
         found["Keep in mind"] = [*going_on, STOPPED, *results.notes]
+    if testing.paired and (unpaired := (~pairs["paired"].astype(bool) & pairs["p"].notna()).sum()):
+        found["Keep in mind"] = [*found["Keep in mind"], UNPAIRED.format(unpaired)]
     if unit == "episode":
         warning = "The sample is the episode, so this compares these trained models, and not the methods."
         found["Keep in mind"] = [warning, *results.notes]
     return {heading: sentences for heading, sentences in found.items() if sentences}
 
 
-def _across_tasks(across: pd.DataFrame, results: Results, unit: Unit) -> list[str]:
+def _across_tasks(across: pd.DataFrame, results: Results, testing: Testing, unit: Unit) -> list[str]:
     """Each difference that holds. A few other pairs are listed too, and many are only counted."""
     across = across.sort_values("p", kind="stable")
-    holds = across["verdict"].isin(["higher", "lower"])
+    holds = ~across["verdict"].isin(["undecided", "untested"])
     listed = across if (~holds).sum() <= FEW else across[holds]
-    sentences = [_sentence_across(row, results, unit) for row in listed.head(MOST).itertuples()]
+    sentences = [_sentence_across(row, results, testing, unit) for row in listed.head(MOST).itertuples()]
     sentences = _shortened(sentences, len(listed), "in comparisons.csv")
     if rest := len(across) - len(listed):
         sentences.append(f"{rest} of the {len(across)} pairs are undecided, which does not mean the same.")
     return sentences
 
 
-def _sentence_across(row: Any, results: Results, unit: Unit) -> str:
+def _sentence_across(row: Any, results: Results, testing: Testing, unit: Unit) -> str:
     """About the one that is ahead."""
     a, b = results.label(row.a), results.label(row.b)
     if row.verdict == "untested":
         return f"{b} against {a}: {row.note}."
+    tasks = f"{row.tasks} task{'s' * (row.tasks != 1)}"
+    if row.verdict.endswith("equivalent"):
+        return f"{a} and {b} are typically equivalent to within {testing.margin}, in their mean over {tasks}."
     share, low, high = row.probability_of_improvement, row.ci_low, row.ci_high
-    if share <= 0.5:
+    if {"higher": False, "lower": True}.get(row.verdict, share <= 0.5):
         a, b, share, low, high = b, a, 1 - share, 1 - high, 1 - low
     claim = f"{a} against {b} is undecided" if row.verdict == "undecided" else f"{a} is better than {b}"
     text = (
-        f"{claim} over {row.tasks} task{'s' * (row.tasks != 1)}: on the same task, one of its "
+        f"{claim} over {tasks}: on the same task{' and seed' * row.paired}, one of its "
         f"{'run' if unit == 'seed' else unit}s beats one of the other's {share:.0%} of the time "
         f"(95% interval {low:.0%} to {high:.0%}; adjusted p = {probability(row.p_adjusted)})."
     )
@@ -187,10 +197,28 @@ def _sentence(row: Any, results: Results, testing: Testing, unit: Unit) -> str:
     return f"{text} If it is real, about {row.seeds_to_decide:.0f} {unit}s each would decide it."
 
 
-def method_across_tasks(across: pd.DataFrame, testing: Testing) -> str:
+def method_across_tasks(results: Results, across: pd.DataFrame, testing: Testing) -> str:
+    seed = (
+        " and seed"
+        if across["paired"].all()
+        else ", and for paired runs the same seed" * bool(across["paired"].any())
+    )
+    meaning = (
+        "P(A > B) is the probability of improvement: the chance that a run of A beats a run of B on the "
+        f"same task{seed}."
+    )
+    if results.standing:
+        return f"{meaning} {_sequential(results.standing)}."
+    corrected = _corrected(testing, int(across["p"].count()), "primary comparison")
+    return f"{meaning} Two-sided stratified Mann-Whitney test with {corrected}."
+
+
+def _sequential(standing: Standing) -> str:
+    kind = "paired " * all(pair.paired for pair in standing.pairs.values())
+    corrected = _corrected(Testing(alpha=standing.alpha), len(standing.pairs), "primary comparison")
     return (
-        "P(A > B) is the chance that a run of A beats a run of B on the same task. Two-sided stratified "
-        f"Mann-Whitney test with {_corrected(testing, int(across['p'].count()), 'primary comparison')}."
+        f"Two-sided {kind}group-sequential permutation test, in batches of {standing.batch} up to "
+        f"{standing.budget} seeds, with {corrected}"
     )
 
 
@@ -201,25 +229,28 @@ def _corrected(testing: Testing, family: int, member: str) -> str:
 
 def method(results: Results, comparisons: pd.DataFrame, testing: Testing, unit: Unit, kind: str) -> str:
     """One sentence for a caption: the test, the correction and n."""
-    if standing := results.standing:
-        family = len(standing.pairs)
-        return (
-            f"Two-sided group-sequential permutation test, in batches of {standing.batch} up to "
-            f"{standing.budget} seeds, with Holm's correction over {family} primary "
-            f"comparison{'s' * (family != 1)}, at the {standing.alpha:g} level; "
-            f"{sample_size(results, unit)}."
-        )
+    if results.standing and not results.standing.tasks:
+        return f"{_sequential(results.standing)}; {sample_size(results, unit)}."
     pairs = comparisons[comparisons["decides"].astype(bool)]
     counted = comparisons if testing.family == "all" else pairs
     family = int(counted.loc[counted["primary"].astype(bool), "p"].notna().sum())
     members = "test" if testing.family == "all" else "comparison"
+    main = (
+        "paired_t" if pairs["test"].eq("paired_t").any() and not pairs["test"].eq("welch").any() else "welch"
+    )
+    causes = {
+        "paired_t": "their runs are paired by seed",
+        "mann_whitney": "a run diverged",
+        "permutation": "neither condition varies",
+    }
     others = "".join(
         f" Pairs marked {test} are decided by {TEST_NAMES[test]}, because {cause}."
-        for test, cause in [("mann_whitney", "a run diverged"), ("permutation", "neither condition varies")]
-        if (pairs["test"] == test).any()
+        for test, cause in causes.items()
+        if test != main and (pairs["test"] == test).any()
     )
     corrected = _corrected(testing, family, f"{kind} {members}")
-    return f"Two-sided Welch's t test with {corrected}; {sample_size(results, unit)}.{others}"
+    name = TEST_NAMES[main].removeprefix("the ")
+    return f"Two-sided {name} with {corrected}; {sample_size(results, unit)}.{others}"
 
 
 def sample_size(results: Results, unit: Unit) -> str:

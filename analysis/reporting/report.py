@@ -6,15 +6,17 @@ from pathlib import Path
 
 import pandas as pd
 
-from worldsweep.analysis.options import Testing, Unit
+from worldsweep.analysis.options import ALL, Testing, Unit
 from worldsweep.analysis.reporting import display, documents
 from worldsweep.analysis.reporting.figures import draw_all
 from worldsweep.analysis.reporting.findings import answer, findings, method, method_across_tasks, sample_size
 from worldsweep.analysis.reporting.output import write_files
 from worldsweep.analysis.results import ReportError, Results, listing
-from worldsweep.analysis.stats.across_tasks import compare_across_tasks
-from worldsweep.analysis.stats.comparisons import compare
-from worldsweep.analysis.stats.summary import aggregate, pool, summarise, tidy
+from worldsweep.analysis.stats.across_tasks import across_tasks
+from worldsweep.analysis.stats.aggregates import aggregate, aggregate_curves, pool
+from worldsweep.analysis.stats.comparisons import on_each_task
+from worldsweep.analysis.stats.design import Design
+from worldsweep.analysis.stats.summary import summarise, tidy
 
 
 @dataclass
@@ -36,31 +38,17 @@ def write_report(
 ) -> Report:
     """`unit` says what a row of the scores is. Each of the `labels` renames a condition, as OLD=NEW."""
     results = replace(results, scores=tidy(results.scores))
-    testing = testing or Testing()
-    if testing.baseline is not None:
-        testing = replace(testing, baseline=condition_called(testing.baseline, results))
-    testing = replace(
-        testing, baseline=testing.baseline or results.baseline, primary=testing.primary or results.primary
-    )
-    results = _relabelled(results, labels)
-    if standing := results.standing:
-        if testing.alpha not in (Testing.alpha, standing.alpha) or (testing.correction, testing.family) != (
-            "holm",
-            "test",
-        ):
-            raise ReportError(
-                f"this study's seeds were chosen by a test at alpha {standing.alpha:g} with Holm's "
-                "correction, so its report takes no --alpha, --correction or --family"
-            )
-        testing = replace(testing, alpha=standing.alpha)
-    comparisons = compare(results.scores, testing, standing)
+    testing, standing = _testing(results, testing or Testing(), unit), results.standing
+    results, design = _relabelled(results, labels), Design(results.scores, testing)
+    comparisons = on_each_task(design, standing)
     summary = summarise(results.scores, results.curves)
     pooled, pooling = pool(results.scores, testing.normalise)
-    aggregates = aggregate(pooled)
+    aggregates, curves = aggregate(pooled), aggregate_curves(pooled, results.curves)
     pairs = comparisons[comparisons["decides"].astype(bool)]
     primary = pairs["primary"].astype(bool)
 
-    across = pd.DataFrame() if testing.primary or standing else compare_across_tasks(results.scores, testing)
+    declared = {each.task for each in (standing.pairs if standing else testing.primary)}
+    across = across_tasks(design, standing) if ALL in declared or not declared else pd.DataFrame()
     kind, name = ("primary", "Comparisons") if across.empty else ("secondary", "Comparisons on single tasks")
 
     main_tables = [display.summary_table(summary, results, sample_size(results, unit))]
@@ -69,9 +57,11 @@ def write_report(
         main_tables, more_tables = [display.task_table(summary, results)], main_tables
     main_tables += filter(None, [display.accuracy_table(results)])
     if not aggregates.empty:
-        main_tables.append(display.aggregate_table(aggregates, results, pooling))
+        main_tables.append(display.aggregate_table(aggregates, results, pooling, pooled["optimum"].max()))
     if not across.empty:
-        main_tables.append(display.verdict_table(across, results, method_across_tasks(across, testing)))
+        main_tables.append(
+            display.verdict_table(across, results, method_across_tasks(results, across, testing))
+        )
     if primary.any():
         caption = method(results, comparisons, testing, unit, kind)
         (main_tables if across.empty else more_tables).append(
@@ -79,7 +69,7 @@ def write_report(
         )
         more_tables.append(display.evidence_table(comparisons, results, unit))
     if not primary.all():
-        others = "pairs that were not declared" if testing.primary or standing else "tasks with a suffix"
+        others = "pairs that were not declared" if declared - {ALL} else "tasks with a suffix"
         tests = "Fixed-sample tests" if standing else "The same tests"
         caption = f"{tests} on the {others}, corrected among themselves. They are leads, not findings."
         more_tables.append(
@@ -91,7 +81,7 @@ def write_report(
     sentence = answer(results, pairs[primary] if across.empty else across)
     report = Report(summary, comparisons, found, main_tables, sentence)
 
-    pictures = draw_all(results, summary, pairs, pooled, aggregates)
+    pictures = draw_all(results, summary, pairs if across.empty else across, pooled, aggregates, curves)
     content = {
         "title": title,
         "answer": sentence,
@@ -116,10 +106,42 @@ def write_report(
         files["measures.csv"] = documents.csv(results.measures)
     if not aggregates.empty:
         files["aggregate.csv"] = documents.csv(aggregates)
+    if not curves.empty:
+        files["aggregate_curves.csv"] = documents.csv(curves.rename(columns={"x": results.x_label}))
     for picture in pictures:
         files |= {f"figures/{picture.name}.png": picture.png, f"figures/{picture.name}.pdf": picture.pdf}
     write_files(Path(folder), files)
     return report
+
+
+def _testing(results: Results, testing: Testing, unit: Unit) -> Testing:
+    """With what the study's experiment or decision has fixed."""
+    named = None if testing.baseline is None else condition_called(testing.baseline, results)
+    testing = replace(
+        testing,
+        baseline=named or results.baseline,
+        primary=testing.primary or results.primary,
+        paired=testing.paired or (results.paired and unit == "seed"),
+    )
+    if not (standing := results.standing):
+        return testing
+    if testing.alpha not in (Testing.alpha, standing.alpha) or (testing.correction, testing.family) != (
+        "holm",
+        "test",
+    ):
+        raise ReportError(
+            f"this study's seeds were chosen by a test at alpha {standing.alpha:g} with Holm's "
+            "correction, so its report takes no --alpha, --correction or --family"
+        )
+    if testing.paired and not results.paired:
+        raise ReportError(
+            "this study's seeds were chosen by an unpaired test, so its report takes no --paired"
+        )
+    if standing.margin and testing.margin not in (None, standing.margin):
+        raise ReportError(
+            f"this study's seeds were chosen with --margin {standing.margin:g}, so its report takes no other"
+        )
+    return replace(testing, alpha=standing.alpha, margin=standing.margin or testing.margin)
 
 
 def _relabelled(results: Results, labels: Sequence[str]) -> Results:

@@ -1,89 +1,122 @@
 """Every pair of conditions over all the tasks that both have: one verdict for a whole benchmark."""
 
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from worldsweep.analysis.options import Testing
-from worldsweep.analysis.results import plain_tasks
-from worldsweep.analysis.selection import Missing, Selection, tested_after_training
+from worldsweep.analysis.options import ALL, Contrast, Testing
+from worldsweep.analysis.results import ReportError, Standing, plain_tasks
+from worldsweep.analysis.selection import grouped
 from worldsweep.analysis.stats import cautions
-from worldsweep.analysis.stats.comparisons import COLUMNS, NO_VARIANCE, OUT_OF_REACH, check, pairs_of
+from worldsweep.analysis.stats.comparisons import COLUMNS, NO_VARIANCE, OUT_OF_REACH, sequential_columns
 from worldsweep.analysis.stats.corrections import adjust
-from worldsweep.analysis.stats.stratified import Stratum, stratified_test
-from worldsweep.analysis.stats.summary import tidy
-
-ALL = "all"
-
-Scores = dict[str, dict[Any, float]]
-"""One condition's, by task and seed. A run that diverged is -inf, and one that is missing NaN."""
+from worldsweep.analysis.stats.design import Design, pairs_of
+from worldsweep.analysis.stats.stratified import Stratum, paired_test, stratified_test
+from worldsweep.analysis.stats.summary import Floats
 
 
-def compare_across_tasks(scores: pd.DataFrame, testing: Testing | None = None) -> pd.DataFrame:
-    """A row for each pair, with `compare`'s columns and `tasks`. It is empty if no pair shares two tasks."""
-    testing = testing or Testing()
-    scores, selection = tidy(scores), Selection.of(scores)
-    check(scores, testing)
-    tasks = plain_tasks([*scores["task"].unique(), *(each.task for each in selection.missing)])
-    by_seed = "seed" in scores and "episode" not in scores
-    groups = (*selection.shared, *tested_after_training(tasks)) if by_seed else ()
-    group_of = {task: group for group in reversed(groups) for task in group}
-    own = _by_condition(scores, selection.missing, by_seed)
-    pairs = [
-        (a, b, shared)
-        for a, b in pairs_of(scores["condition"].unique(), testing.baseline)
-        if (shared := [task for task in tasks if task in own[a] and task in own[b]])
-    ]
-    if all(len(shared) < 2 for _, _, shared in pairs):
-        return pd.DataFrame(columns=[*COLUMNS, "tasks"])
+def compare_across_tasks(
+    scores: pd.DataFrame, testing: Testing | None = None, standing: Standing | None = None
+) -> pd.DataFrame:
+    """A row for each pair, with `compare`'s columns and `tasks`. It is empty if no pair shares two tasks.
+
+    The pairs are those that a `standing` or `testing.primary` has on the task `all`, or else all of them.
+    """
+    return across_tasks(Design(scores, testing), standing)
+
+
+def across_tasks(design: Design, standing: Standing | None = None) -> pd.DataFrame:
+    testing, selection, columns = design.testing, design.selection, [*COLUMNS, "tasks"]
+    if standing and standing.tasks:
+        return _as_decided(standing).reindex(columns=columns)
+    tasks = plain_tasks([*design.scores["task"].unique(), *(each.task for each in selection.missing)])
+    group_of = selection.sharing_runs(tasks) if design.by_seed else {}
+    declared = [each for each in testing.primary if each.task == ALL]
+    contrasts = declared or [Contrast(ALL, *pair) for pair in pairs_of(design.conditions, testing.baseline)]
+    held = {name: [task for task in tasks if task in own] for name, own in design.runs.items()}
+    shared = {
+        each: [
+            task
+            for task in held.get(each.a, ())
+            if task in design.runs.get(each.b, ()) and all(_samples(design, each, task))
+        ]
+        for each in contrasts
+    }
+    if absent := [each for each in declared if not shared[each]]:
+        raise ReportError(
+            "a primary comparison needs a task with scores of {} and {}".format(*absent[0].names())
+        )
+    if not declared and all(len(own) < 2 for own in shared.values()):
+        return pd.DataFrame(columns=columns)
     table = pd.DataFrame(
-        {"a": a, "b": b} | _test(_strata(own[a], own[b], shared, group_of)) for a, b, shared in pairs
-    ).assign(task=ALL, test="stratified", primary=True, decides=True)
-    _judge(table, testing, selection.looks)
-    return table.reindex(columns=[*COLUMNS, "tasks"])
-
-
-def _by_condition(scores: pd.DataFrame, missing: tuple[Missing, ...], by_seed: bool) -> dict[str, Scores]:
-    seeds = scores["seed"] if by_seed else range(len(scores))
-    values = scores["score"].mask(scores["diverged"], -np.inf)
-    found: dict[str, Scores] = {}
-    for condition, task, seed, score in [
-        *zip(scores["condition"], scores["task"], seeds, values, strict=True),
-        *((*each[:3], np.nan) for each in missing),
-    ]:
-        found.setdefault(condition, {}).setdefault(task, {}).setdefault(seed, score)
-    return found
-
-
-def _strata(a: Scores, b: Scores, tasks: list[str], group_of: dict[str, tuple[str, ...]]) -> list[Stratum]:
-    def runs(scores: Scores, tasks: list[str]) -> Any:
-        seeds = dict.fromkeys(seed for task in tasks for seed in scores[task])
-        return np.array([[scores[task].get(seed, np.nan) for task in tasks] for seed in seeds])
-
-    groups: dict[object, list[str]] = {}
-    for task in tasks:
-        groups.setdefault(group_of.get(task, task), []).append(task)
-    return [(runs(a, group), runs(b, group)) for group in groups.values()]
-
-
-def _test(strata: list[Stratum]) -> dict[str, Any]:
-    """Of the runs that have all their scores; and again with the others counted against the winner."""
-    whole = [(a[~np.isnan(a).any(1)], b[~np.isnan(b).any(1)]) for a, b in strata]
-    n, m = (sum(len(sides[side]) for sides in whole) for side in (0, 1))
-    missing_a, missing_b = (
-        sum(len(sides[side]) for sides in strata) - own for side, own in enumerate((n, m))
+        _row(each, *_strata(design, each, grouped(own, group_of))) for each, own in shared.items() if own
     )
+    _judge(table, testing, selection.looks)
+    return table.reindex(columns=columns)
+
+
+def _as_decided(standing: Standing) -> pd.DataFrame:
+    """On the seeds that each pair had, with the sequential test's verdict."""
+    starts = np.cumsum([len(group) for group in standing.tasks])[:-1]
+    table = pd.DataFrame(
+        _row(each, list(zip(np.hsplit(own.a, starts), np.hsplit(own.b, starts), strict=True)), own.paired)
+        for each, own in standing.pairs.items()
+    )
+    verdicts = [*map(standing.verdict, standing.pairs)]
+    return table.assign(**sequential_columns(standing, [*standing.pairs]), verdict=verdicts, withheld_for="")
+
+
+def _samples(design: Design, contrast: Contrast, task: str) -> list[dict[Any, float]]:
+    """Each side's scores on the task, by seed."""
+    return [design.runs.get(name, {}).get(own, {}) for own, name in contrast._replace(task=task).samples()]
+
+
+def _strata(design: Design, contrast: Contrast, groups: list[list[str]]) -> tuple[list[Stratum], bool]:
+    """And whether they are paired, in which case they hold only the seeds that both sides have."""
+
+    def seeds_of(tasks: Iterable[dict[Any, float]]) -> list[Any]:
+        return [*dict.fromkeys(chain(*tasks))]
+
+    def runs(tasks: Sequence[dict[Any, float]], seeds: list[Any]) -> Floats:
+        return np.array([[task.get(seed, np.nan) for task in tasks] for seed in seeds])
+
+    sides = [[*zip(*(_samples(design, contrast, task) for task in group), strict=True)] for group in groups]
+    if design.pairs_runs(contrast):
+        common = [[seed for seed in seeds_of(a) if any(seed in task for task in b)] for a, b in sides]
+        if all(common):
+            return [(runs(a, own), runs(b, own)) for (a, b), own in zip(sides, common, strict=True)], True
+    return [(runs(a, seeds_of(a)), runs(b, seeds_of(b))) for a, b in sides], False
+
+
+def _row(contrast: Contrast, strata: list[Stratum], is_paired: bool) -> dict[str, Any]:
+    a, b = contrast.names()
+    row = {"task": ALL, "a": a, "b": b, "test": "stratified", "primary": True, "decides": True}
+    return row | {"paired": is_paired} | _test(strata, is_paired)
+
+
+def _test(strata: list[Stratum], is_paired: bool) -> dict[str, Any]:
+    """Of the runs that have all their scores; and again with the others counted against the winner."""
+    test, whole = paired_test if is_paired else stratified_test, []
+    for a, b in strata:
+        of_a, of_b = ~np.isnan(a).any(1), ~np.isnan(b).any(1)
+        if is_paired:
+            of_a = of_b = of_a & of_b
+        if of_a.any() and of_b.any():
+            whole.append((a[of_a], b[of_b]))
+    n, m = (sum(len(sides[side]) for sides in whole) for side in (0, 1))
+    missing_a, missing_b = (sum(np.isnan(sides[side]).any(1).sum() for sides in strata) for side in (0, 1))
     row: dict[str, Any] = {"n_a": n, "n_b": m, "missing_a": missing_a, "missing_b": missing_b}
-    whole = [(a, b) for a, b in whole if len(a) and len(b)]
     row["tasks"] = sum(a.shape[1] for a, _ in whole)
     if not whole:
         return row | {"note": "no task has scores of both"}
-    found = stratified_test(whole)
+    found = test(whole)
     row |= found._asdict() | {"statistic": found.probability_of_improvement, cautions.MISSING: 0.0}
     if missing_a or missing_b:
         sign = 1 if found.probability_of_improvement > 0.5 else -1
-        worst = stratified_test(
+        worst = test(
             [
                 (np.where(np.isnan(a), -sign * np.inf, a), np.where(np.isnan(b), sign * np.inf, b))
                 for a, b in strata

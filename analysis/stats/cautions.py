@@ -12,6 +12,7 @@ from worldsweep.analysis.stats.summary import Floats
 UNEQUAL = 1.25  # the ratio of two counts of seeds, above which Welch's test errs too often
 FEWEST_SPLITS = 40  # with which a permutation test can reach 0.05
 FEW, ALLOWANCE = 5, 1.1  # seeds; and the factor on Welch's p, which with so few errs in up to 5.8%
+FEW_PAIRS = 10  # which have as many degrees of freedom
 RARE = 0.1  # the share of seeds below which a kind of run may go unseen, and the means still be equivalent
 
 FEW_SCORES, COUNTS, MISSING, STOPPING = "few scores", "unequal counts", "missing runs", "added seeds"
@@ -35,9 +36,9 @@ def p_floor(n: Any, m: Any) -> Any:
     return 2 * 0.5 ** (n + m)
 
 
-def few_scores(welch: Floats, n: int, m: int) -> Floats:
-    """Besides luck, Welch's degrees of freedom are too many when a few scores differ much in spread."""
-    return np.fmax(p_floor(n, m), ALLOWANCE * welch * (min(n, m) <= FEW))
+def few_scores(p: Floats, n: int, m: int, is_paired: bool) -> Floats:
+    """Besides luck, a t test's `p` is too small when few scores differ in spread, or have two peaks."""
+    return np.fmax(p_floor(n, m), ALLOWANCE * p * (min(n, m) <= (FEW_PAIRS if is_paired else FEW)))
 
 
 def unequal_counts(a: Floats, b: Floats, resamples: int) -> Floats:

@@ -5,7 +5,7 @@ from functools import lru_cache, reduce
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
 from worldsweep.analysis.stats.summary import CONFIDENCE, Floats
 from worldsweep.analysis.stats.two_sample import splits
@@ -56,7 +56,27 @@ def stratified_test(strata: list[Stratum]) -> Stratified:
         p, method = 2 * special.ndtr(-lead / null_variance**0.5), "normal approximation"
     # The larger of the two variances, each as it would be at a probability of one half.
     widest = max(null_variance, variance / (4 * share * (1 - share)) if 0 < share < 1 else 0) / tasks**2
-    return Stratified(share, *_wilson(share, 1 / (4 * widest)), min(p, 1), smallest, studentised, method)
+    return Stratified(share, *_wilson(share, 1 / (4 * widest)), p, smallest, studentised, method)
+
+
+def paired_test(strata: list[Stratum]) -> Stratified:
+    """Each run meets only the one in its row, which has its seed. On single tasks that is the sign test."""
+    leads = np.concatenate([(a > b).sum(1) - (a < b).sum(1) for a, b in strata])
+    games = sum(a.size for a, _ in strata)
+    share, smallest = 0.5 + leads.sum() / (2 * games), 2 * 0.5 ** len(leads)
+    if not leads.any():
+        return Stratified(share, math.nan, math.nan, math.nan, smallest, math.nan, "")
+    chances = np.ones(1)  # of each sum of the leads that fall to the first method, if each is a coin toss
+    for size, count in zip(*np.unique(np.abs(leads[leads != 0]), return_counts=True), strict=True):
+        spaced = np.zeros(size * count + 1)
+        spaced[::size] = stats.binom.pmf(np.arange(count + 1), count, 0.5)
+        chances = np.convolve(chances, spaced)
+    p = _two_sided(chances, leads[leads > 0].sum())
+    return Stratified(share, *_wilson(share, games**2 / np.square(leads).sum()), p, smallest, 0.0, "exact")
+
+
+def _two_sided(chances: Floats, observed: int) -> float:
+    return min(2 * min(chances[: observed + 1].sum(), chances[observed:].sum()), 1)
 
 
 def _wins(runs: Floats, others: Floats) -> Floats:
@@ -80,7 +100,7 @@ def _exact_p(firsts: list[int], ranks: list[Floats]) -> float | None:
             return None
         dealt.append((ordered, n, weight))
     chances = reduce(np.convolve, (_chances_of_sums(*each) for each in dealt))
-    return 2 * min(chances[: observed + 1].sum(), chances[observed:].sum())
+    return _two_sided(chances, observed)
 
 
 @lru_cache(1024)

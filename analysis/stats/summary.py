@@ -1,6 +1,6 @@
-"""Each condition on its own: per task, and across tasks."""
+"""Each condition on each task."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import product
 from typing import Any
 
@@ -9,15 +9,14 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import stats
 
-from worldsweep.analysis.options import Normalise
-from worldsweep.analysis.results import RUN, ReportError, plain_tasks
-from worldsweep.analysis.selection import Selection
+from worldsweep.analysis.results import RUN, ReportError
+from worldsweep.analysis.selection import Missing, Selection
 
 Floats = NDArray[np.float64]
+Scores = dict[str, dict[Any, float]]
+"""One condition's, by task and seed. A run that diverged is -inf, and one that is missing NaN."""
 
 CONFIDENCE = 0.95
-BOOTSTRAP_RESAMPLES = 10_000
-SAME_SCALE_RATIO = 2.0
 
 
 def tidy(scores: pd.DataFrame) -> pd.DataFrame:
@@ -42,6 +41,24 @@ def samples(scores: pd.DataFrame) -> Iterator[tuple[str, str, Floats]]:
     for task, condition in product(scores["task"].unique(), scores["condition"].unique()):
         if (task, condition) in rows:
             yield task, condition, np.sort(values[rows[task, condition]])
+
+
+def by_seed(scores: pd.DataFrame) -> bool:
+    """Whether each row is the score of one run, and says which."""
+    return "seed" in scores and "episode" not in scores
+
+
+def by_condition(scores: pd.DataFrame, missing: Iterable[Missing]) -> dict[str, Scores]:
+    """Rows that name no run each count as a seed of their own."""
+    seeds = scores["seed"] if by_seed(scores) else range(len(scores))
+    values = scores["score"].mask(scores["diverged"], -np.inf)
+    found: dict[str, Scores] = {}
+    for condition, task, seed, score in [
+        *zip(scores["condition"], scores["task"], seeds, values, strict=True),
+        *((*each[:3], np.nan) for each in missing),
+    ]:
+        found.setdefault(condition, {}).setdefault(task, {}).setdefault(seed, score)
+    return found
 
 
 def iqm(values: Any, axis: int = -1) -> Any:
@@ -84,65 +101,3 @@ def _areas(curves: pd.DataFrame) -> "pd.Series[float]":
     strips = curves[RUN].assign(width=width, area=width * (curves["score"] + before["score"]) / 2)
     totals = strips.groupby(RUN).sum()
     return (totals["area"] / totals["width"]).rename("auc")
-
-
-def pool(scores: pd.DataFrame, normalise: Normalise = "auto") -> tuple[pd.DataFrame, str]:
-    """The plain tasks that every condition has, on one scale; and a sentence that says how."""
-    scores = tidy(scores)
-    counts = scores.groupby("task", sort=False)["condition"].nunique()
-    shared = [task for task in plain_tasks(counts.index) if counts[task] == scores["condition"].nunique()]
-    pooled = scores[scores["task"].isin(shared)]
-    score = pooled["score"].mask(pooled["diverged"])
-    low, high = (score.groupby(pooled["task"]).transform(end) for end in ("min", "max"))
-    pooled = pooled.assign(score=score.fillna(low))[low.notna()]
-    if pooled["task"].nunique() < 2:
-        return pooled.iloc[:0], "Fewer than two tasks are shared by all conditions, so none are pooled."
-
-    extreme = high.where(high.abs() >= low.abs(), low).dropna()
-    rates = low.min() >= 0 and high.max() <= 1
-    alike = (
-        extreme.min() * extreme.max() > 0 and extreme.abs().max() <= SAME_SCALE_RATIO * extreme.abs().min()
-    )
-    if normalise == "none" or (normalise == "auto" and (rates or alike)):
-        how = "are pooled as they are"
-    else:
-        pooled = pooled.assign(score=((pooled["score"] - low) / (high - low)).fillna(0.5))
-        how = "are each scaled from their lowest score (0) to their highest (1), then pooled"
-    diverged = " A diverged run counts as its task's lowest score." if pooled["diverged"].any() else ""
-    return pooled, f"The {pooled['task'].nunique()} tasks that all conditions share {how}.{diverged}"
-
-
-def aggregate(pooled: pd.DataFrame) -> pd.DataFrame:
-    """Each condition's IQM over all tasks, with a stratified bootstrap interval (Agarwal et al. 2021)."""
-    rows = []
-    for condition, group in tidy(pooled).groupby("condition", sort=False):
-        strata = [np.sort(part.to_numpy()) for _, part in group.groupby("task")["score"]]
-        values = np.concatenate(strata)
-        low = high = np.nan
-        if min(map(len, strata)) > 1:  # SciPy resamples each sample apart, which is the stratification
-            low, high = stats.bootstrap(
-                strata,
-                lambda *drawn, axis: iqm(np.concatenate(drawn, axis=axis), axis),
-                n_resamples=BOOTSTRAP_RESAMPLES,
-                batch=max(1, 4_000_000 // len(values)),
-                confidence_level=CONFIDENCE,
-                method="percentile",
-                rng=np.random.default_rng(0),
-            ).confidence_interval
-        rows.append((condition, len(strata), len(values), iqm(values), low, high))
-    return pd.DataFrame(rows, columns=["condition", "tasks", "n", "iqm", "ci_low", "ci_high"])
-
-
-def profiles(pooled: pd.DataFrame, thresholds: Floats | None = None) -> pd.DataFrame:
-    """The share of each condition's runs that score above each threshold, with tasks weighted alike."""
-    pooled = tidy(pooled)
-    if thresholds is None:
-        low, high = pooled["score"].min(), pooled["score"].max()
-        thresholds = np.linspace(low - (high - low) / 100, high, 200)
-    shares: dict[str, list[Floats]] = {}
-    for _, condition, values in samples(pooled):
-        shares.setdefault(condition, []).append(1 - values.searchsorted(thresholds, "right") / len(values))
-    return pd.concat(
-        pd.DataFrame({"condition": condition, "threshold": thresholds, "share": np.mean(tasks, axis=0)})
-        for condition, tasks in shares.items()
-    ).reset_index(drop=True)

@@ -24,7 +24,10 @@ def splits(n: int, m: int) -> float:
 
 
 def welch(a: Floats, b: Floats) -> Columns:
-    result = stats.ttest_ind(a, b, axis=1, equal_var=False)
+    return t_columns(stats.ttest_ind(a, b, axis=1, equal_var=False))
+
+
+def t_columns(result: Any) -> Columns:
     low, high = result.confidence_interval(CONFIDENCE)
     return {
         "statistic": result.statistic,
@@ -101,5 +104,10 @@ def equivalence(a: Floats, b: Floats, margin: float) -> Columns:
     """Two one-sided Welch tests (TOST), against a difference of ±`margin` or more."""
     above = stats.ttest_ind(a + margin, b, axis=1, equal_var=False, alternative="greater")
     below = stats.ttest_ind(a - margin, b, axis=1, equal_var=False, alternative="less")
+    return one_sided_pair(above, below)
+
+
+def one_sided_pair(above: Any, below: Any) -> Columns:
+    """Both must reject, so the one with the larger p speaks for them."""
     statistic = np.where(above.pvalue >= below.pvalue, above.statistic, below.statistic)
     return {"statistic": statistic, "p": np.maximum(above.pvalue, below.pvalue)}

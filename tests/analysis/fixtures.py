@@ -50,7 +50,7 @@ def write_run(
         "eval": {"episodes": 2, "seed": 0, "planner": {}, "env": {}},
     }
     for key, value in settings.items():
-        config[key] = config[key] | value if isinstance(value, dict) else value
+        config[key] = config.get(key, {}) | value if isinstance(value, dict) else value
     (folder / "config.yaml").write_text(yaml.dump(config))
     status = {
         "format": 1,
@@ -71,6 +71,9 @@ def write_run(
         rows += [f"200,20,test,{task},{n},{score + 2 * n - 1},{str(n) * success},9" for n in range(2)]
     (folder / "episodes.csv").write_text("\n".join(rows) + "\n")
     (folder / "metrics.jsonl").write_text(
-        "".join(json.dumps({"step": 10 * n, "update": n, "loss": seed + 1 / n}) + "\n" for n in (10, 20))
+        "".join(
+            json.dumps({"step": 10 * n, "update": n, "loss": seed + 1 / n, "time/seconds": 3 * n}) + "\n"
+            for n in (10, 20)
+        )
     )
     return folder

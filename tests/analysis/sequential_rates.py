@@ -1,14 +1,17 @@
 """How often `worldsweep decide` calls identical methods different, and how many seeds it takes.
 
-Run it to print the tables in docs/statistics.md.
+Run it to print the tables in docs/statistics.md. With `designs` after it, it prints only the last two.
 """
 
+import sys
 from itertools import combinations
 
 import numpy as np
-from error_rates import SHAPES
+from error_rates import SHAPES, show
+from paired_rates import drawn
 
 from worldsweep.analysis.stats.decisions import Rules, judge
+from worldsweep.analysis.stats.sequential import Layout
 
 RULES = Rules(batch=5, budget=30, alpha=0.05, first_seed=0)
 
@@ -39,6 +42,43 @@ def rates(shape, means, studies, random):
     return np.mean([study(shape, means, random) for _ in range(studies)], 0)
 
 
+# Each one's seeds in a batch, and its layout.
+DESIGNS = {
+    "paired": (5, Layout(paired=True)),
+    "2 tasks": (5, Layout(groups=(1, 1))),
+    "6 tasks, batches of 3": (3, Layout(groups=(1,) * 6)),
+    "26 tasks, batches of 3": (3, Layout(groups=(1,) * 26)),
+    "6 tasks that share their runs": (5, Layout(groups=(6,))),
+    "6 tasks, paired, batches of 3": (3, Layout(paired=True, groups=(1,) * 6)),
+}
+CASES = ["normal", "two-peaked", "spreads 4:1"]
+
+
+def outcomes(design, case, studies, random, lead=0.0, margin=None):
+    """Of two conditions with six looks: the shares found different and equivalent, and the mean seeds."""
+    batch, layout = DESIGNS.get(design, (5, Layout()))
+    rules = Rules(batch=batch, budget=6 * batch, alpha=0.05, first_seed=0, margin=margin)
+    tasks, shared = sum(layout.groups) or 1, len(layout.groups) == 1
+    found = []
+    for scores in drawn(case, (studies, 2, tasks, rules.budget), random, 0.8 * layout.paired, shared):
+        a, b = scores.transpose(0, 2, 1).reshape(2, 6, batch, *[tasks] * bool(layout.groups))
+        looks, (own,) = judge(rules, [(a + lead, b)], layouts=[layout])
+        differs = own.p_adjusted <= rules.alpha
+        found.append((differs, own.p_equivalent <= rules.alpha and not differs, looks * batch))
+    return np.mean(found, 0)
+
+
+def designs(studies=1000):
+    random = np.random.default_rng(0)
+    for design in DESIGNS:
+        found, _, seeds = outcomes(design, "normal", studies // 5, random, lead=0.5)
+        show(design, [*(outcomes(design, case, studies, random)[0] for case in CASES), found, seeds / 100])
+    for design in ("one task", "paired", "6 tasks, batches of 3"):
+        false = [outcomes(design, case, studies, random, lead=1, margin=1)[1] for case in CASES[::2]]
+        _, found, seeds = outcomes(design, "normal", studies // 5, random, margin=1)
+        show(design, [*false, found, seeds / 100])
+
+
 def main():
     random = np.random.default_rng(0)
     for shape in [*SHAPES, "spreads 10:1", "the worst of one fail"]:
@@ -58,4 +98,6 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    if "designs" not in sys.argv:
+        main()
+    designs()

@@ -129,7 +129,7 @@ def test_two_agents_on_three_environments_are_two_methods_with_one_verdict():
     assert report.findings["Across tasks"][0].startswith(
         "augment=shift is better than augment=none over 3 tasks"
     )
-    assert report.main_tables[0].cells.to_numpy().tolist()[0] == ["A train", "1.00 ± 2.48", "11.0 ± 2.48"]
+    assert report.main_tables[0].cells.to_numpy().tolist()[0] == ["A", "1.00 ± 2.48", "11.0 ± 2.48"]
     assert "Comparisons across tasks" in Path("out/tables.tex").read_text()
 
 

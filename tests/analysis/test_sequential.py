@@ -10,12 +10,22 @@ from fixtures import write_run
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from sequential_rates import RULES, rates
+from sequential_rates import RULES, outcomes, rates
 from statsmodels.stats.multitest import multipletests
 
-from worldsweep.analysis import Contrast, Reading, ReportError, Testing, compare, read, write_report
+from worldsweep.analysis import (
+    Contrast,
+    Reading,
+    ReportError,
+    Testing,
+    compare,
+    compare_across_tasks,
+    read,
+    write_report,
+)
 from worldsweep.analysis.stats.decisions import Decision, Rules, judge
-from worldsweep.analysis.stats.sequential import sequential
+from worldsweep.analysis.stats.sequential import Layout, sequential
+from worldsweep.analysis.stats.stratified import paired_test, stratified_test
 
 LEVELS = np.arange(1, 71) / 70
 
@@ -99,3 +109,56 @@ def test_a_batch_counts_only_when_it_is_whole(seeds, verdict):
     results = read(["study"])
     assert results.standing.wanted() == ["planet-none", "planet-mirror"]
     assert set(compare(results.scores, standing=results.standing)["verdict"]) == {verdict}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_with_one_look_pairs_and_tasks_get_their_exact_tests(seed):
+    a, b = np.random.default_rng(seed).normal([[[[0.7]]], [[[0]]]], size=(2, 1, 4, 3))
+    levels = np.arange(1, 201) / 200
+    exact = stats.permutation_test((a[0, :, 0] - b[0, :, 0],), np.mean, permutation_type="samples")
+    ((p, difference),) = sequential(a[..., 0], b[..., 0], 1, levels, 1600, Layout(paired=True))
+    assert (p, difference) == pytest.approx((exact.pvalue, exact.statistic), abs=0.005)
+    strata = [(a[0, :, :2], b[0, :, :2]), (a[0, :, 2:], b[0, :, 2:])]
+    for is_paired, test in [(False, stratified_test), (True, paired_test)]:
+        ((p, lead),), exact = sequential(a, b, 1, levels, 20_000, Layout(is_paired, (2, 1))), test(strata)
+        assert lead == pytest.approx(exact.probability_of_improvement - 0.5)
+        assert p == pytest.approx(exact.p, abs=0.015)
+
+
+@pytest.mark.parametrize("design", ["paired", "6 tasks, batches of 3"])
+def test_other_designs_seldom_err_and_stop_early_within_a_margin(design):
+    random = np.random.default_rng(0)
+    different, equivalent, seeds = outcomes(design, "normal", 12, random, margin=1.5)
+    assert (different <= 1 / 12, equivalent >= 11 / 12, seeds <= 12) == (True, True, True)
+    assert outcomes(design, "normal", 12, random, lead=1.5, margin=1.5)[:2].tolist() == [1, 0]
+
+
+def gym_decision(contrasts, **more):
+    for (name, lead), task, seed in product([("none", 0), ("shift", 10)], "AB", range(6)):
+        write_run("study", name, seed, lead + seed, name=f"{name}-{task}", env={"name": "gym", "id": task})
+    rules = Rules(batch=3, budget=9, alpha=0.05, first_seed=0)
+    decision = Decision(rules=rules, scored="return", contrasts=contrasts, welch=True, **more)
+    Path("study/decision.json").write_text(decision.model_dump_json())
+
+
+def test_a_study_that_began_with_a_verdict_on_each_task_keeps_those():
+    gym_decision([Contrast(f"{task} train", f"none-{task}", f"shift-{task}") for task in "AB"])
+    standing = read(["study"]).standing
+    assert [*standing.pairs] == [Contrast(task, "augment=none", "augment=shift") for task in "AB"]
+    assert (standing.looks, {*map(standing.verdict, standing.pairs)}) == (2, {"lower"})
+
+
+def test_a_verdict_across_tasks_rests_on_the_seeds_that_decided_it():
+    gym_decision([Contrast("all", "none-A", "shift-A")], tasks=[["A"], ["B"]])
+    results = read(["study"])
+    (row,) = compare_across_tasks(results.scores, standing=results.standing).itertuples()
+    assert (row.test, row.verdict, row.n_a, row.tasks, row.probability_of_improvement) == (
+        "sequential",
+        "lower",
+        6,
+        2,
+        0,
+    )
+    assert read(["study"], Reading(tasks=("A",))).standing is None
+    with pytest.raises(ReportError, match="takes no --paired"):
+        write_report(results, "report", Testing(paired=True))

@@ -1,6 +1,7 @@
 """`worldsweep decide` and shell completion, through the command line."""
 
 import os
+import shutil
 import subprocess
 import sys
 from collections import Counter
@@ -42,11 +43,39 @@ def test_it_ends_with_a_report_though_seeds_keep_failing():
         assert (row.verdict, row.missing_a + row.missing_b) == ("undecided", 3)
 
 
+SUITE = """# @package _global_
+suite:
+  tasks:
+    brief: {overrides: env.horizon=3 env.shortest=2}
+    long: {overrides: env.horizon=12}
+    unused: {overrides: env.horizon=13}
+"""
+
+
+@pytest.mark.long
+def test_a_suite_is_decided_across_its_tasks_and_a_margin_ends_it_early():
+    """The two conditions differ in nothing that matters."""
+    Path("conf/suite").mkdir(parents=True)
+    Path("conf/suite/mine.yaml").write_text(SUITE)
+    shutil.copytree(TOYS[-1], "conf", dirs_exist_ok=True)
+    command = f"{DECIDE} --budget 9 --alpha 0.45 --task brief,long --config-dir conf"
+    command += " suite=mine +agent.seconds=0.5,0.6"
+    code, output = cli(f"{command} --paired --margin 100")
+    assert code == 0, output
+    (row,) = pd.read_csv("results/default/report/comparisons.csv").query("primary").itertuples()
+    assert (row.task, row.tasks, row.paired, row.verdict) == ("all", 2, True, "typically equivalent")
+    assert len([*Path("results/default").glob("*/seed*")]) == 12
+    assert "--paired --margin 100" in cli(command)[1]
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
         ("--budget 10 env.horizon=12,13", "no whole number of batches"),
         ("--budget 3 env.horizon=12,13", "can never be decided"),
+        ("--budget 3 --alpha 0.1 --paired env.horizon=12,13", "can never be decided"),
+        ("--budget 9 --margin 0 env.horizon=12,13", "margin"),
+        ("--budget 9 --task trian env.horizon=12,13", "Did you mean 'train'?"),
         ("seed=range(3)", "decide chooses the seeds"),
     ],
 )

@@ -50,6 +50,8 @@ def score_observations(observations: pd.DataFrame, reading: Reading, results: Re
                 f"is used; the first is {_place(table[redone])}."
             )
         points = table[~redone].groupby([*RUN, "step"], sort=False, as_index=False)[["score"]].mean()
+        if isinstance(reading.step, float | int):
+            points = points[points["step"] <= reading.step]
         results.curves = points.merge(final[RUN].drop_duplicates()).rename(columns={"step": "x"}).dropna()
     if reading.unit == "episode" and "episode" not in table:
         results.notes.append("There is no column of episodes, so each row is taken as one.")
