@@ -6,7 +6,7 @@ gymnasium.register(
     "worldsweep/PixelPendulum-v0", "worldsweep.envs.pendulum_gym:PixelPendulumEnv", max_episode_steps=200
 )
 gymnasium.register(
-    "worldsweep/DeepMindControl-v0", "worldsweep.envs.dmc_gym:DeepMindControlEnv", max_episode_steps=1000
+    "worldsweep/DeepMindControl-v0", "worldsweep.envs.dmc_gym:DeepMindControlEnv", order_enforce=False
 )
 for name, settings in {
     "Lava": {},

@@ -68,6 +68,7 @@ class DeepMindControlEnv(gymnasium.Env[NDArray[np.float32], NDArray[np.float64]]
     """
 
     metadata: dict[str, Any] = {"render_modes": ["rgb_array"]}  # noqa: RUF012
+    max_steps = 1000  # as in dm_control
 
     def __init__(
         self,
@@ -80,6 +81,10 @@ class DeepMindControlEnv(gymnasium.Env[NDArray[np.float32], NDArray[np.float64]]
         if task not in (known := tasks()):
             raise Unsuited(unknown("task", task, list(known)))
         self.simulator = copy.deepcopy(_unused(*known[task]))
+        self.age, self.substeps = (
+            0,
+            round(self.simulator.control_timestep() / self.simulator.physics.timestep()),
+        )
         self.needs_opengl = task == "quadruped-escape"  # dm_control hands it each episode's terrain
         self.render_mode, self.resolution = render_mode, resolution
         self.camera = CAMERAS.get(known[task][0], 0) if camera is None else camera
@@ -101,14 +106,25 @@ class DeepMindControlEnv(gymnasium.Env[NDArray[np.float32], NDArray[np.float64]]
         self.simulator.task.random.seed(self.np_random.integers(2**32) if seed is None else seed)
         if self.needs_opengl:
             self._open_opengl()
-        return _vector(self.simulator.reset()), {}
+        self.age = 0
+        return _vector(self.simulator.reset().observation), {}
 
     def step(
-        self, action: NDArray[np.float64]
-    ) -> tuple[NDArray[np.float32], float, bool, bool, dict[str, Any]]:
-        """No task terminates. Each has a time limit of 1,000 steps."""
-        step = self.simulator.step(action)
-        return _vector(step), float(step.reward), False, step.last(), {}
+        self, action: NDArray[np.float64], observed: bool = True
+    ) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """As dm_control's own step, for tasks that never terminate. An episode's last is always observed."""
+        task, physics = self.simulator.task, self.simulator.physics
+        task.before_step(action, physics)
+        physics.step(self.substeps)
+        task.after_step(physics)
+        self.age += 1
+        reward, truncated = float(task.get_reward(physics)), self.age >= self.max_steps
+        observation = _vector(task.get_observation(physics)) if observed or truncated else None
+        return observation, reward, False, truncated, {}
+
+    def step_unobserved(self, action: NDArray[np.float64]) -> Any:
+        """For all but the last step of a repeated action. Observing takes a fifth of the walker's step."""
+        return self.step(action, observed=False)
 
     def render(self) -> Any:
         self._open_opengl()
@@ -124,5 +140,5 @@ class DeepMindControlEnv(gymnasium.Env[NDArray[np.float32], NDArray[np.float64]]
         self.simulator.physics.free()
 
 
-def _vector(step: Any) -> NDArray[np.float32]:
-    return np.concatenate([*step.observation.values()], axis=None, dtype=np.float32)
+def _vector(observation: dict[str, Any]) -> NDArray[np.float32]:
+    return np.concatenate([*observation.values()], axis=None, dtype=np.float32)

@@ -69,7 +69,7 @@ def observation_wrappers(env: Env, bare: Env) -> list[str]:
 
 
 def declared_limit(env: Env) -> int | None:
-    """As registered, or as a MiniGrid keeps it."""
+    """As registered, or in an attribute as a MiniGrid has it."""
     own = (env.spec and env.spec.max_episode_steps) or getattr(env.unwrapped, "max_steps", None)
     return own if isinstance(own, int) else None
 

@@ -177,13 +177,17 @@ class Simulators:
         copy.observation, copy.progress = result[0], Progress()
 
     def step(self, row: int, action: Any, repeat: int) -> tuple[float, Progress]:
-        """Gives the sum of the rewards. An episode that has ended stands still."""
+        """Until the episode ends. Gives the sum of the rewards."""
         copy, total, own = self.copies[row], 0.0, self.act(np.asarray(action))
-        for _ in range(repeat):
-            if copy.progress.ended:
-                break
+        age, reward, terminated, truncated, _ = copy.progress
+        last, unobserved = (
+            min(age + repeat, self.horizon),
+            getattr(copy.env, "step_unobserved", copy.env.step),
+        )
+        while age < last and not (terminated or truncated):
+            step = unobserved if age + 1 < last else copy.env.step
             try:
-                copy.observation, reward, terminated, truncated, _ = copy.env.step(shallow_copy(own))
+                copy.observation, reward, terminated, truncated, _ = step(shallow_copy(own))
             except ValueError as error:
                 if "(expected 5, got 4)" not in str(error):
                     raise
@@ -191,11 +195,11 @@ class Simulators:
                     "its step returns four values, as in the old Gym API. Gymnasium's returns five: "
                     "observation, reward, terminated, truncated, info"
                 ) from None
-            age, reward = copy.progress.age + 1, _number(reward)
-            at_horizon = not (terminated or truncated) and age >= self.horizon
-            truncated = at_horizon or bool(truncated and not terminated)
-            copy.progress = Progress(age, reward, bool(terminated), truncated, at_horizon and not self.limit)
+            age, reward = age + 1, _number(reward)
             total += reward
+        at_horizon = not (terminated or truncated) and age >= self.horizon
+        truncated = at_horizon or bool(truncated and not terminated)
+        copy.progress = Progress(age, reward, bool(terminated), truncated, at_horizon and not self.limit)
         return total, copy.progress
 
     def replay(self, row: int, seed: int, actions: list[Any]) -> Progress:

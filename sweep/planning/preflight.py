@@ -4,6 +4,7 @@ import io
 import logging
 import pkgutil
 import sys
+from dataclasses import replace
 from logging.handlers import BufferingHandler
 
 import joblib
@@ -11,9 +12,10 @@ import torch
 
 from worldsweep.agents.base import Compute, Learner
 from worldsweep.agents.common.hooks import targets_in
+from worldsweep.envs.gym_settings import SimulatorSettings
 from worldsweep.runner import hardware
 from worldsweep.runner.checkpoint import round_trip
-from worldsweep.runner.parts import Parts
+from worldsweep.runner.parts import Part, Parts
 from worldsweep.runner.pretraining import load_source
 from worldsweep.runner.probing import probe
 from worldsweep.runner.randomness import Stream
@@ -69,7 +71,7 @@ def _check(config: RunConfig) -> Checked:
     uses += [(trial.env, (Stream.TEST, config.eval.seed)) for trial in parts.trials]
     for env, stream in uses:
         if (key := repr((env.cls, env.settings, stream))) not in _probed:
-            probe(env, stream)
+            probe(_in_one_process(env), stream)
             _probed.add(key)
     if config.fast and not gpus and config.cluster.name == "local":
         torch.set_num_threads(1)  # as in a run, or some kernels are passed over
@@ -92,6 +94,13 @@ def _check(config: RunConfig) -> Checked:
         parts.defaults(),
         [],
     )
+
+
+def _in_one_process(env: Part) -> Part:
+    """More would take seconds to start, and give the same episodes."""
+    if not isinstance(env.settings, SimulatorSettings):
+        return env
+    return replace(env, settings=env.settings.model_copy(update={"processes": 1}))
 
 
 def cores() -> int:

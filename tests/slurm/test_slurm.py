@@ -233,3 +233,15 @@ def test_an_experiment_waits_for_its_runs_and_then_submits_its_evaluations():
     run, evaluation = states().values()
     assert evaluation["run"].endswith("planner.averaged=true")
     assert None is not run["job"] != evaluation["job"]
+
+
+def test_each_task_of_a_users_suite_runs_in_a_job_with_the_users_wrapper():
+    shutil.copy(TESTS / "gym_toys.py", "mine.py")
+    options = (
+        "cluster=slurm device=cpu cluster.runs_per_job=2 cluster.wait=true env.horizon=3 eval.episodes=1"
+    )
+    suite = "suite=classic suite.task=CartPole-v1,Acrobot-v1 agent=random env.wrappers=[mine.Doubled]"
+    code, output = cli(f"{suite} {options} --config-dir {EXAMPLES}")
+    assert code == 0, output
+    assert [status(folder)["score"] for folder in folders()] == [-6, 6]
+    assert all(status(folder)["provenance"][0]["job"] for folder in folders())
