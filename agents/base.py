@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import torch
@@ -86,10 +87,14 @@ class Agent(ABC):
     privileged: ClassVar[bool] = False  # if so, it observes the true state and is given the true dynamics
     knows_dynamics: ClassVar[bool] = False  # if so, it is given those but observes like any other
     mixed_precision: ClassVar[bool] = True  # whether it can use bfloat16
-    action_repeat = 1
 
     def __init__(self, settings: Any, context: Context) -> None:
         self.settings, self.context = settings, context
+
+    @cached_property
+    def action_repeat(self) -> int:
+        """The steps for which each action is held. It is the environment's, unless the agent sets its own."""
+        return self.context.spec.action_repeat
 
     @classmethod
     def gains_from_bfloat16(cls, settings: Any, device: torch.device) -> bool:
@@ -109,6 +114,8 @@ class Agent(ABC):
         """Raise ValueError if it cannot be evaluated in such an environment, or with this planner."""
         if type(planner) is not type(self.context.planner):
             raise ValueError("it is evaluated only with the kind of planner that it was built with")
+        if spec.action_repeat != self.context.spec.action_repeat:
+            raise ValueError("it is evaluated only with the env.action_repeat that it was built with")
 
     def planner_for(self, task: Task, planner: Planner) -> Planner:
         """The planner that gives the score of `task`, when evaluation is not told which one to use."""

@@ -40,6 +40,14 @@ class Actions:
     low: float
     high: float
 
+    @property
+    def middle(self) -> float:
+        return (self.low + self.high) / 2
+
+    @property
+    def radius(self) -> float:
+        return (self.high - self.low) / 2
+
     def sample(self, rows: int, device: torch.device) -> Tensor:
         return torch.empty(rows, self.size, device=device).uniform_(self.low, self.high)
 
@@ -95,6 +103,7 @@ class EnvSpec:
     cells: tuple[int, ...] = ()  # for a grid of symbols [width, height, channels]: each channel's values
     terminates: bool = True  # whether an episode can end before the horizon
     beside: tuple[tuple[int, ...], int] | None = None  # the frame's shape, and the vector's size
+    action_repeat: int = 1  # of the task's protocol, for agents that have none of their own
 
     def check_frames(self) -> None:
         shape = self.observation_shape

@@ -47,7 +47,7 @@ class Gym(Environment):
             translatable=len(self.sight.shape) == 3 and not self.sight.cells,
             cells=self.sight.cells,
             beside=self.sight.beside,
-            # action_repeat=settings.action_repeat,
+            action_repeat=settings.action_repeat,
         )
         self.seconds_per_step = 1 / (local.copies[0].env.metadata.get("render_fps") or 30)
         self.seeds, self.progress = [0] * rows, [Progress()] * rows
