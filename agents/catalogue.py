@@ -3,6 +3,7 @@
 from worldsweep.envs.base import Choices, EnvSpec
 
 ANY_ACTIONS = {"planet": {"frames", "stacks", "vectors", "frames and vectors", "planes"}}
+CONTINUOUS_ACTIONS = {"tdmpc2": {"frames", "stacks", "vectors"}}
 DISCRETE_ACTIONS = {
     **{name: {"grids", "planes", "frames"} for name in ("cp", "up", "wm_cp", "ddqn", "noset")},
     **{name: {"grids", "planes"} for name in ("dyna", "cp_graph")},
@@ -15,7 +16,7 @@ def who_can(spec: EnvSpec) -> str:
     sight = "planes" if spec.cells and max(spec.cells) <= 2 else spec.sight
     able = [
         name
-        for name, sights in (ANY_ACTIONS | (DISCRETE_ACTIONS if discrete else {})).items()
+        for name, sights in (ANY_ACTIONS | (DISCRETE_ACTIONS if discrete else CONTINUOUS_ACTIONS)).items()
         if sight in sights
     ]
     kind = "discrete" if discrete else "continuous"

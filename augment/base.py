@@ -24,6 +24,7 @@ class Augmentation:
     """
 
     Settings: ClassVar[type[BaseModel]] = NoSettings
+    independent: ClassVar[bool] = False  # whether a sequence would bear another draw for each observation
 
     def __init__(self, settings: Any, spec: EnvSpec) -> None:
         self.input_shape = spec.observation_shape

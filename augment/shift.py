@@ -12,13 +12,14 @@ from worldsweep.envs.base import EnvSpec, Symmetry
 
 
 class ShiftSettings(BaseModel, frozen=True):
-    pad: int = Field(ge=1, le=128)
+    pad: int = Field(default=3, ge=1, le=128)
 
 
 class Shift(Augmentation):
     """A sequence keeps one offset, so its motion stays what it was. A decoder draws the plain frames."""
 
     Settings = ShiftSettings
+    independent = True
 
     def __init__(self, settings: ShiftSettings, spec: EnvSpec) -> None:
         super().__init__(settings, spec)

@@ -5,13 +5,16 @@ import os
 import sys
 
 import hydra
+from hydra.core.config_search_path import ConfigSearchPath
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.plugins import Plugins
+from hydra.plugins.search_path_plugin import SearchPathPlugin
 from omegaconf import DictConfig
 
 from hydra_plugins.worldsweep_launcher import register
 from worldsweep.cli.exits import exit_codes
 from worldsweep.cli.terminal import Terminal
-from worldsweep.sweep.config.composing import as_meant, in_plain_words, quoted
+from worldsweep.sweep.config.composing import as_meant, in_plain_words, put_first, quoted
 from worldsweep.sweep.config.inheritance import inherited
 from worldsweep.sweep.config.own_code import find_modules_in
 from worldsweep.sweep.config.requests import Requests
@@ -31,6 +34,7 @@ def main(arguments: list[str]) -> None:
     multirun = (options.multirun or suite) and not any(each.partition("=")[0] in NO_SWEEP for each in rest)
     sweeping = multirun or any(each.startswith("experiment=") for each in rest)
     find_modules_in(options.config_dir)
+    _search_first(options.config_dir)
     if any(each.startswith("hydra/sweeper=") and each.partition("=")[2] not in GRIDS for each in rest):
         rest = [f"hydra.launcher.seeds={quoted(each)}" if each.startswith("seed=") else each for each in rest]
     rest = [as_meant(argument, sweeping) for argument in rest]
@@ -39,12 +43,19 @@ def main(arguments: list[str]) -> None:
         if not sweeping:  # Hydra takes flags only before or after all the overrides
             place = next((number for number, each in enumerate(rest) if each.startswith("init=")), len(rest))
             rest[place:place] = inherited(rest)[: -len(rest)]
-        first = ["--multirun"] * multirun + ["--config-dir", options.config_dir] * bool(options.config_dir)
-        sys.argv[1:] = [*first, *rest]
+        sys.argv[1:] = ["--multirun"] * multirun + rest
         _single_run()
 
 
-@hydra.main(config_path="pkg://worldsweep.conf", config_name="config", version_base="1.3")
+def _search_first(config_dir: str | None) -> None:
+    class OwnConfigs(SearchPathPlugin):
+        def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
+            put_first(search_path, config_dir)
+
+    Plugins.instance().register(OwnConfigs)
+
+
+@hydra.main(config_path="pkg://worldsweep.conf", config_name="worldsweep", version_base="1.3")
 def _single_run(config: DictConfig) -> float | None:
     """Gives Hydra the run's validation score."""
     requests = Requests()

@@ -1,7 +1,7 @@
 """What a planner needs of a model, and what an agent gets from a planner."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, runtime_checkable
 
 import torch
 from pydantic import BaseModel
@@ -18,6 +18,14 @@ class Model(Protocol):
 
     def imagine(self, state: Tensor, actions: Tensor) -> Tensor:
         """The return [rows] of `actions` [horizon, rows, action] from `state` [rows, ...]."""
+
+
+@runtime_checkable
+class GuidedModel(Model, Protocol):
+    """A model that has a policy too."""
+
+    def propose(self, state: Tensor, horizon: int) -> Tensor:
+        """Actions [horizon, rows, action] that the policy draws from `state` onwards."""
 
 
 class Simulator(Protocol):
@@ -79,3 +87,7 @@ class SequencePlanner(Planner, ABC):
     @abstractmethod
     def plan(self, model: Model, state: Tensor, previous: Tensor) -> Tensor:
         """Plan from `state` [rows, ...], given the plan made one step before."""
+
+    def plan_exploring(self, model: Model, state: Tensor, previous: Tensor) -> Tensor:
+        """The same, with any noise of the planner's own in the first action."""
+        return self.plan(model, state, previous)

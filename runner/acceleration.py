@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 FAST_PATHS = {
     "worldsweep.agents.planet.agent": "worldsweep.agents.fast.planet",
     "worldsweep.agents.sets.agent": "worldsweep.agents.fast.sets",
+    "worldsweep.agents.tdmpc2.agent": "worldsweep.agents.fast.tdmpc2",
 }
 
 

@@ -13,7 +13,7 @@ from types import FunctionType
 from worldsweep.store.fingerprint import fingerprint, is_own
 
 FILE = Path(__file__).with_name("stock.json")
-AGENTS = ("worldsweep.agents.planet.agent", "worldsweep.agents.sets.agent")
+AGENTS = ("worldsweep.agents.planet.agent", "worldsweep.agents.sets.agent", "worldsweep.agents.tdmpc2.agent")
 STOOD_IN_FOR = ("worldsweep.agents.", "worldsweep.planners.base", "worldsweep.planners.tree")
 
 

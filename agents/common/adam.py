@@ -19,6 +19,7 @@ class Adam:
         self.parameters = list(parameters)
         self.betas, self.epsilon, self.weight_decay = betas, epsilon, weight_decay
         self.sizes = [parameter.numel() for parameter in self.parameters]
+        self.rates: Tensor | None = None  # a factor of the learning rate for each number
         self.steps, self.factors = 0, self.parameters[0].new_zeros(3)
         self.mean, self.square = (self.factors.new_zeros(sum(self.sizes)) for _ in range(2))
         moments = zip(self._matrices(self.mean), self._matrices(self.square), strict=True)
@@ -39,6 +40,7 @@ class Adam:
         self.mean.lerp_(gradient, 1 - first)
         self.square.lerp_(self._rotated(gradient).square(), 1 - second)
         direction = self._rotated(self.mean) / self.square.sqrt().add_(epsilon)
+        step_size = step_size if self.rates is None else step_size * self.rates
         changes = self._rotated(direction, back=True).mul_(step_size).split(self.sizes)
         if self.weight_decay:
             torch._foreach_mul_(self.parameters, decay)

@@ -66,3 +66,16 @@ class TwoHot(NamedTuple):
         """KL(two_hot(values) ‖ self), for each value."""
         target = two_hot(values, self.logits.shape[-1])
         return (target.xlogy(target) - target * self.logits.log_softmax(-1)).sum(-1)
+
+
+class SymlogTwoHot(NamedTuple):
+    """Its atoms are evenly spaced in symlog, from −`bound` to `bound`. Its mean is taken there too."""
+
+    logits: Tensor
+    bound: float
+
+    def mean(self) -> Tensor:
+        return symexp((2 * TwoHot(self.logits).mean() - 1) * self.bound)
+
+    def loss(self, values: Tensor) -> Tensor:
+        return TwoHot(self.logits).loss((symlog(values) / self.bound + 1) / 2)

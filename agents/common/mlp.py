@@ -5,7 +5,7 @@ from itertools import pairwise
 from torch import nn
 
 Activation = type[nn.Module]
-ACTIVATIONS: dict[str, Activation] = {"relu": nn.ReLU, "silu": nn.SiLU}
+ACTIVATIONS: dict[str, Activation] = {"relu": nn.ReLU, "silu": nn.SiLU, "mish": nn.Mish}
 
 
 class Mlp(nn.Sequential):

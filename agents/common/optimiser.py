@@ -1,7 +1,7 @@
 """Gradient descent with a schedule and clipping, and target networks."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import torch
@@ -45,11 +45,14 @@ class Optimiser:
         weight_decay: float = 0,
         clip_norm: float | None = None,
         clip_value: float | None = None,
+        rates: Mapping[Any, float] | None = None,
     ) -> None:
+        """`rates` has factors of the learning rate for some of the parameters."""
         trained = [each for each in parameters if each.requires_grad]
         self.algorithm = ALGORITHMS[kind](trained, (0.9, beta2), epsilon, weight_decay)
         self.learning_rate, self.schedule = learning_rate, schedule
-        self.clip_norm, self.clip_value = clip_norm, clip_value
+        self.clip_norm, self.clip_value, self.rates = clip_norm, clip_value, rates or {}
+        self._set_rates()
 
     def prepare(self, progress: float) -> None:
         self.algorithm.prepare(self.learning_rate * self.schedule(progress))
@@ -79,6 +82,14 @@ class Optimiser:
         if [*map(id, parameters)] != [*map(id, old.parameters)]:
             module.to(old.mean.device)
             self.algorithm = type(old)(parameters, old.betas, old.epsilon, old.weight_decay)
+            self._set_rates()
+
+    def _set_rates(self) -> None:
+        if any(rate != 1 for rate in self.rates.values()):
+            parts = [
+                each.new_full((each.numel(),), self.rates.get(each, 1)) for each in self.algorithm.parameters
+            ]
+            self.algorithm.rates = torch.cat(parts)
 
     def state_dict(self) -> dict[str, Any]:
         return self.algorithm.state_dict()

@@ -42,7 +42,10 @@ class SequenceReplay:
         expected: int,
         device: torch.device,
         spanning: bool = False,
+        padding: int = 0,
     ) -> None:
+        """An episode begins with `padding` more copies of its first entry, from which frames are stacked."""
+        self.padding = padding
         self.chunk, self.stretch, self.device, self.spanning = chunk, stretch, device, spanning
         layout = {
             "observations": (spec.observation_shape, spec.dtype),
@@ -63,7 +66,7 @@ class SequenceReplay:
             no = torch.zeros_like(terminal)
             if not entries or not self.decisions[row]:
                 nothing = map(torch.zeros_like, (action[row], outcome.reward[row]))
-                entries.append([observation[row], *nothing, ~no, no])
+                entries += [[observation[row], *nothing, ~no, no]] * (1 + self.padding)
                 self.decisions[row] = 0
             entries.append([next_observation[row], action[row], outcome.reward[row], no, terminal])
             self.decisions[row] += 1

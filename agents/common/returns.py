@@ -1,10 +1,11 @@
-"""Returns on the scale of a two-hot distribution, whose atoms span 0 to 1."""
+"""Putting returns on a scale that does not depend on the task."""
 
 import math
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
 from worldsweep.agents.base import Unsuited
 from worldsweep.envs.base import Outcome
@@ -13,8 +14,29 @@ SLACK = 1e-4  # of the range, for rounding
 LONGEST = 2000  # steps of a return that are followed
 
 
+class PercentileScale(nn.Module):
+    """A moving average of the range from the 5th to the 95th percentile, which counts as at least 1."""
+
+    value: Tensor
+
+    def __init__(self, rate: float = 0.01) -> None:
+        super().__init__()
+        self.rate = rate
+        self.register_buffer("value", torch.ones(()))
+
+    @torch.no_grad()
+    def update(self, values: Tensor) -> Tensor:
+        """From two or more `values` [rows]. torch's quantile would wait for the device."""
+        ordered, places = values.sort().values, (share * (len(values) - 1) for share in (0.05, 0.95))
+        low, high = (ordered[int(place)].lerp(ordered[int(place) + 1], place % 1) for place in places)
+        return self.value.lerp_((high - low).clamp(min=1), self.rate).clone()
+
+
 class ReturnRange:
-    """A return outside the range would be clipped, and the agent would quietly learn another task."""
+    """Maps returns to a two-hot distribution's atoms, which span 0 to 1.
+
+    A return outside the range would be clipped, and the agent would quietly learn another task.
+    """
 
     def __init__(self, low: float, high: float, discount: float, rows: int) -> None:
         self.low, self.high, self.discount = low, high, discount

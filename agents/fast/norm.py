@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from worldsweep.agents.fast.kernels import ABSENT, operator
 from worldsweep.agents.fast.simd import fma, pointer, shifted, store, total, vectors_of
@@ -89,3 +89,10 @@ class _Norm(torch.autograd.Function):
 def layer_norm(values: Tensor, weight: Tensor, bias: Tensor, epsilon: float) -> Tensor:
     """In float32, over the last axis, which is a multiple of LANES and at most WIDEST."""
     return _Norm.apply(values.contiguous(), weight, bias, epsilon)
+
+
+class FusedNorm(nn.LayerNorm):
+    def forward(self, features: Tensor) -> Tensor:
+        if features.shape[-1] in range(LANES, WIDEST + 1, LANES):
+            return layer_norm(features, self.weight, self.bias, self.eps)
+        return super().forward(features)

@@ -10,9 +10,9 @@ from torch import Tensor, nn
 
 from worldsweep.agents.base import Policy
 from worldsweep.agents.common.mlp import Mlp
-from worldsweep.agents.fast import norm
 from worldsweep.agents.fast.attention import attention
 from worldsweep.agents.fast.convolution import CHANNELS, add_convolution
+from worldsweep.agents.fast.norm import FusedNorm
 from worldsweep.agents.fast.tape import constant
 from worldsweep.agents.fast.threads import in_microbatches, recording
 from worldsweep.agents.fast.wrapping import FastPath, swap_modules
@@ -77,13 +77,6 @@ class FusedAttention(Attention):
         if bias is not None and bias.requires_grad:  # a user's bottleneck may learn where its objects lie
             return super().attend(q, k, v, bias)
         return attention(q, k, v, bias)
-
-
-class FusedNorm(nn.LayerNorm):
-    def forward(self, features: Tensor) -> Tensor:
-        if features.shape[-1] in range(norm.LANES, norm.WIDEST + 1, norm.LANES):
-            return norm.layer_norm(features, self.weight, self.bias, self.eps)
-        return super().forward(features)
 
 
 class FusedNeighbourhoods(Neighbourhoods):

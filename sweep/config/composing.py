@@ -10,7 +10,7 @@ import hydra
 import yaml
 from hydra._internal.hydra import Hydra
 from hydra._internal.utils import create_config_search_path
-from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.config_search_path import ConfigSearchPath, SearchPathQuery
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.types import Quote, QuotedString
@@ -41,19 +41,24 @@ def register_configs() -> None:
         ConfigStore.instance().store(group=f"hydra/{group}", name="worldsweep", node=node)
 
 
+def put_first(path: ConfigSearchPath, config_dir: str | Path | None) -> None:
+    """A user's file wins over ours of the same name. With Hydra's own --config-dir it would be ignored."""
+    if config_dir:
+        path.prepend("user", f"file://{Path(config_dir).resolve()}", SearchPathQuery(provider="main"))
+
+
 @contextmanager
 def composer(config_dir: str | Path | None) -> Iterator[Callable[[list[str]], DictConfig]]:
     """Composes configs from overrides, and runs nothing."""
     register_configs()
     find_modules_in(config_dir)
     path = create_config_search_path("pkg://worldsweep.conf")
-    if config_dir:
-        path.prepend("user", f"file://{Path(config_dir).resolve()}", SearchPathQuery(provider="schema"))
+    put_first(path, config_dir)
     # The context puts back whatever Hydra the caller had.
     with in_plain_words(), hydra.initialize_config_module("worldsweep.conf", version_base="1.3"):
         GlobalHydra.instance().clear()
         Hydra.create_main_hydra2("worldsweep", path)
-        yield partial(hydra.compose, "config", return_hydra_config=True)
+        yield partial(hydra.compose, "worldsweep", return_hydra_config=True)
 
 
 @contextmanager

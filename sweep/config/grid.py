@@ -175,4 +175,4 @@ def grid_of(settings: Sequence[str], config_dir: str | Path | None) -> Iterator[
             GlobalHydra.instance().config_loader(),
             [as_meant(each, True) for each in settings],
         )
-        yield Grid(loader, loader.load_configuration("config", overrides, RunMode.MULTIRUN))
+        yield Grid(loader, loader.load_configuration("worldsweep", overrides, RunMode.MULTIRUN))

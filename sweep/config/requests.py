@@ -82,7 +82,7 @@ class Requests:
     def _default(self, **chosen: str | None) -> DictConfig:
         overrides = tuple(f"{group}='{choice}'" for group, choice in chosen.items() if choice is not None)
         if overrides not in self._defaults:
-            self._defaults[overrides] = hydra.compose("config", list(overrides), return_hydra_config=True)
+            self._defaults[overrides] = hydra.compose("worldsweep", list(overrides), return_hydra_config=True)
         return self._defaults[overrides]
 
 

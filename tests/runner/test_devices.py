@@ -11,6 +11,7 @@ PLANET = "agent=planet steps=240 agent.updates=32 planner.horizon=2 planner.iter
 CONDITIONS = [
     f"{PLANET} env.resolution=16 agent.value.enabled=true",
     f"{PLANET} env=gym env.id=CartPole-v1",
+    "agent=tdmpc2 env.resolution=16",
     *(f"agent={name} {SETS}" for name in ("ddqn", "dyna", "dyna_star")),
     *(
         f"agent={name} {SETS.removesuffix(' planner=none')}"

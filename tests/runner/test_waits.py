@@ -20,6 +20,7 @@ COMMANDS = [
     f"{PLANET} env.resolution=16 augment=mirror_translate agent.balance=0.5",
     f"{PLANET} env=gym env.id=Pendulum-v1 agent.value.imagined_steps=1",
     f"{PLANET} env=gym env.id=CartPole-v1 agent.value.imagined_steps=1",
+    "agent=tdmpc2 recipe=smoke env.resolution=16 steps=400 agent.stretch=100",
     f"agent=cp recipe=paper planner.budget=1 agent.layer.depth=1 {SETS}",
     f"agent=cp augment=mirror {SETS}",
     f"agent=cp_graph {SETS}",
@@ -89,5 +90,5 @@ def test_a_step_waits_only_for_its_actions_and_an_update_at_most_for_new_experie
             training.act()
         for _ in range(2):
             assert len(found := count(training.act)) == 1, found
-        assert len(found := count(update)) <= ("planet" in command), found
+        assert len(found := count(update)) <= ("planet" in command or "tdmpc2" in command), found
         assert count(update) == []

@@ -216,7 +216,7 @@ def test_decide_waits_for_each_batch_of_a_users_own_parts():
     options = (
         "--batch 2 --budget 4 --alpha 0.2 cluster=slurm device=cpu cluster.runs_per_job=2 eval.episodes=2"
     )
-    conditions = "hydra.sweeper.conditions=['agent=oracle planner=mppi','agent=random']"
+    conditions = "hydra.sweeper.conditions=['agent=oracle planner=annealing','agent=random']"
     code, output = cli(f"decide env=puck --config-dir {EXAMPLES} {options}", conditions)
     assert code == 0, output
     assert "After 4 of at most 4 seeds:\n  train: agent=oracle" in output

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 import yaml
-from helpers import EXAMPLES, TESTS, TOYS, cli, metrics
+from helpers import EXAMPLES, TESTS, TOYS, cli, metrics, requests
 from toys import Scripted
 
 from worldsweep.sweep.checking import CheckFailed, check_agent
@@ -27,7 +27,7 @@ def _own_path(monkeypatch):
     "command",
     [
         "agent=sac env=puck agent.warm_up=4 steps=10",
-        f"env=puck planner=mppi augment=mirror {SMALL} fast=false",
+        f"env=puck planner=annealing augment=mirror {SMALL} fast=false",
         f"env=counting augment=cutout {SMALL} fast=false",
     ],
 )
@@ -42,7 +42,9 @@ def test_the_examples_keep_the_contract(command):
 def test_own_parts_are_swept_reported_and_watched_for_changes():
     shutil.copytree(EXAMPLES, "mine")
     command = "env=puck --config-dir mine -m seed=0,1 eval.episodes=4"
-    conditions = "hydra.sweeper.conditions=['agent=sac steps=110','agent=oracle planner=mppi','agent=random']"
+    conditions = (
+        "hydra.sweeper.conditions=['agent=sac steps=110','agent=oracle planner=annealing','agent=random']"
+    )
     assert cli(command, conditions)[0] == 0
     scores = {
         folder.parent.name.partition("-")[0]: metrics(folder)[-1]["test/train/return"]
@@ -145,3 +147,12 @@ def test_a_sweeper_plugin_is_given_the_validation_scores():
     assert yaml.safe_load(Path("results/default/optimization_results.yaml").read_text())["best_value"] == max(
         scores
     )
+
+
+def test_a_file_of_ones_own_wins_over_ours_of_the_same_name():
+    shutil.copytree(EXAMPLES, "mine")
+    Path("mine/planner/annealing.yaml").rename("mine/planner/mppi.yaml")
+    Path("mine/config.yaml").write_text("of: another program")
+    assert requests("planner=mppi", search="mine")[0].config.planner["_target_"] == "annealing.Annealing"
+    code, output = cli("--config-dir mine planner=mppi --cfg job")
+    assert (code, "annealing.Annealing" in output) == (0, True)

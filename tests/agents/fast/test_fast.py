@@ -20,6 +20,7 @@ COMMANDS = [
     f"agent=cp_graph {TUNED}",
     "recipe=smoke env.resolution=32 augment=translate agent.updates=6 agent.final_share=0 "
     "agent.value.enabled=true agent.value.averaged=true agent.round_steps=4",
+    "recipe=smoke env.resolution=16 agent=tdmpc2 agent.networks.q_heads=3 agent.networks.dropout=0.1",
 ]
 
 
@@ -47,7 +48,9 @@ def test_playing_back_gives_the_very_numbers_of_running(command, monkeypatch):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_training_agrees_with_the_plain_path(command):
     """Adam, with an epsilon so large that a step is in proportion to the gradient."""
-    if "agent=" in command:
+    if "tdmpc2" in command:  # whose epsilon is fixed
+        command += " agent.optimiser=adam agent.schedule=constant"
+    elif "agent=" in command:
         named = ["model"] + ["value"] * ("cp_graph" not in command)
         options = ["kind=adam", "epsilon=100.0", "learning_rate=1.0", "decay_share=0", "weight_decay=0"]
         command += "".join(f" agent.{part}.optimiser.{option}" for part in named for option in options)

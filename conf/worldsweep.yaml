@@ -1,8 +1,8 @@
 # The agent brings its home environment, its planner and its budget of steps.
 defaults:
   - _self_
-  - agent: planet
   - augment: none
+  - agent: planet
   - suite: none
   - recipe: tuned
   - cluster: local
