@@ -2,11 +2,12 @@
 
 import logging
 from collections import deque
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from pydantic import BaseModel
 from torch import Tensor
 
 from worldsweep.envs import gym_making, gym_spaces
@@ -27,7 +28,7 @@ class Gym(Environment):
     A simulator cannot be saved, but its episode can be played again from the seed and the actions.
     """
 
-    Settings: Any = GymSettings
+    Settings: ClassVar[type[BaseModel]] = GymSettings
     settings: GymSettings
 
     def __init__(
@@ -70,18 +71,18 @@ class Gym(Environment):
         return torch.tensor(random.integers(2**31 // STREAMS) * STREAMS + self.stream[0] % STREAMS)
 
     def check_seeding(self) -> None:
-        def starts(simulators: Simulators, seeds: list[int]) -> list[bytes]:
+        def starts(simulators: Simulators, row: int, seeds: list[int]) -> list[bytes]:
             found = []
             for seed in seeds:
-                simulators.start(0, seed)
-                found.append(simulators.look(0).tobytes())
+                simulators.start(row, seed)
+                found.append(simulators.look(row).tobytes())
             return found
 
         seeds = self.draw_starts(range(SEED_TRIALS)).tolist()
-        if len(set(starts(self.local, seeds[:1] * SEED_TRIALS))) == 1:
+        if len(set(starts(self.local, 0, seeds[:1] * SEED_TRIALS))) == 1:
             return
-        one, other = (starts(Simulators(self.settings, 1), [seed + by for seed in seeds]) for by in (0, 1))
-        if one == other:
+        fresh = Simulators(self.settings, 3)  # of which only the first has been reset
+        if starts(fresh, 1, seeds) == starts(fresh, 2, [seed + 1 for seed in seeds]):
             raise Unsuited(
                 "every new copy of it plays the same episodes whatever seed reset is given, so all "
                 "test episodes would be alike. Call super().reset(seed=seed), and draw from self.np_random"

@@ -187,7 +187,7 @@ class Simulators:
         while age < last and not (terminated or truncated):
             step = unobserved if age + 1 < last else copy.env.step
             try:
-                copy.observation, reward, terminated, truncated, _ = step(shallow_copy(own))
+                copy.observation, given, terminated, truncated, _ = step(shallow_copy(own))
             except ValueError as error:
                 if "(expected 5, got 4)" not in str(error):
                     raise
@@ -195,7 +195,7 @@ class Simulators:
                     "its step returns four values, as in the old Gym API. Gymnasium's returns five: "
                     "observation, reward, terminated, truncated, info"
                 ) from None
-            age, reward = age + 1, _number(reward)
+            age, reward = age + 1, _number(given)
             total += reward
         at_horizon = not (terminated or truncated) and age >= self.horizon
         truncated = at_horizon or bool(truncated and not terminated)

@@ -86,19 +86,18 @@ class Grid:
                 own = self._axes(shlex.split(line or ""))
                 # A name no longer fits a condition whose own settings are overridden.
                 fits = all(typed.get(key, values) == values for key, values in own.items())
-                grids += [
-                    (str(name) if fits else "", axes, task)
-                    for axes, task in self._by_task(params | own | typed)
-                ]
-        if sum(math.prod(map(len, axes.values())) for _, axes, _ in grids) > MAX_RUNS:
+                whole = params | own | typed
+                telling = {key for key, values in whole.items() if key in typed or len(values) > 1}
+                grids += [(str(name) if fits else "", *each, telling) for each in self._by_task(whole)]
+        if sum(math.prod(map(len, axes.values())) for _, axes, _, _ in grids) > MAX_RUNS:
             raise UserError(f"this sweep has more than {MAX_RUNS} runs, which is the limit")
         return [
             Line(
                 [*task, *line],
                 name,
-                [each for key, each in zip(axes, line, strict=True) if key in typed or len(axes[key]) > 1],
+                [each for key, each in zip(axes, line, strict=True) if key in telling],
             )
-            for name, axes, task in grids
+            for name, axes, task, telling in grids
             for line in product(*axes.values())
         ]
 
@@ -110,7 +109,7 @@ class Grid:
                 own = [values[0] for key, values in axes.items() if key.startswith("suite.tasks")]
                 config = self.loader.load_sweep_config(config, [*axes.get("experiment", ()), choice, *own])
             rest = axes | ({"suite": [choice]} if choice else {})
-            if not (tasks := suites.tasks_of(plain_value(config, "suite"))):
+            if not (tasks := suites.tasks_of(plain_value(config, "suite") or {})):
                 yield rest, []
                 continue
             wanted = [str(each.value()) for each in self.parser.parse_overrides(rest.pop(suites.TASK, []))]

@@ -56,7 +56,7 @@ class Requests:
 
     def add(self, config: DictConfig, hydra_config: Any) -> None:
         chosen = {group: hydra_config.runtime.choices.get(group) for group in GROUPS}
-        suite = chosen_task(str(chosen["suite"]), section := plain_value(config, "suite"))
+        suite = chosen_task(chosen["suite"] or "none", section := plain_value(config, "suite") or {})
         values = conceal(_plain(config, resolve=True), _plain(config, resolve=False))
         checked = parse(RunConfig, values | {"suite": suite})
         if (

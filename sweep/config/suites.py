@@ -58,7 +58,9 @@ def chosen_task(suite: str, section: Any) -> dict[str, Any] | None:
     if not tasks:
         raise UserError(f"suite={suite} has no tasks: {NO_HEADER}")
     if task is None:
-        raise UserError(f"a single run of suite={suite} needs {TASK}. Valid choices: {', '.join(tasks)}")
+        raise UserError(
+            f"a single run or a tuner needs {TASK} with suite={suite}. Valid choices: {', '.join(tasks)}"
+        )
     if str(task) not in tasks:
         raise UserError(f"suite={suite}: " + unknown("task", str(task), list(tasks)))
     return {"name": suite, "task": str(task), "reference": tasks[str(task)].reference}

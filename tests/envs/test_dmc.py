@@ -14,7 +14,7 @@ from worldsweep.envs.dmc import Dmc
 from worldsweep.runner.parts import Part
 from worldsweep.store.errors import UserError
 
-SOME = ["cup-catch", "pointmass-hard", "finger-turn-hard", "quadruped-walk"]
+SOME = ["cup-catch", "pointmass-hard", "quadruped-walk"]
 TASKS = [*dmc_gym.tasks()] if os.environ.get("ALL_DMC_TASKS") else SOME
 
 

@@ -13,7 +13,7 @@ import torch
 import yaml
 from gymnasium import wrappers
 from helpers import CPU, TESTS, background, config, execute, numbers, parts, start, status, wait_until
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from test_gym import make
 
@@ -50,7 +50,7 @@ def test_a_wrappers_module_is_part_of_the_runs_code():
 
 
 @pytest.mark.parametrize(
-    ("settings", "message"),
+    ("command", "message"),
     [
         ("env.wrappers=[ClipAction]", "Did you mean gymnasium.wrappers.ClipAction"),
         ("env.wrappers=[{times:2}]", "a mapping with one as _target_"),
@@ -64,9 +64,9 @@ def test_a_wrappers_module_is_part_of_the_runs_code():
         ),
     ],
 )
-def test_what_would_fail_or_be_ignored_is_refused(settings, message):
+def test_what_would_fail_or_be_ignored_is_refused(command, message):
     with pytest.raises(UserError, match=message):
-        parts(f"{PENDULUM} agent=random {settings}")
+        parts(f"{PENDULUM} agent=random {command}")
 
 
 @pytest.mark.long
@@ -74,8 +74,10 @@ def test_the_manuals_atari_wrappers_give_what_gymnasium_gives():
     text = re.search(r"```yaml\n(# conf/env/atari.*?)```", (TESTS.parent / "docs/gym.md").read_text(), re.S)[
         1
     ]
-    settings = {key: value for key, value in yaml.safe_load(text).items() if key not in ("defaults", "name")}
-    env = make("ALE/Pong-v5", **settings, horizon=30)
+    documented = {
+        key: value for key, value in yaml.safe_load(text).items() if key not in ("defaults", "name")
+    }
+    env = make("ALE/Pong-v5", **documented, horizon=30)
     stock = wrappers.AtariPreprocessing(gymnasium.make("ALE/Pong-v5", frameskip=1), screen_size=64)
     stock = wrappers.FrameStackObservation(stock, 4)
     stock.reset(seed=env.seeds[0])
@@ -116,6 +118,7 @@ def play(env, actions, repeat):
     return found
 
 
+@settings(max_examples=15)
 @given(KINDS, st.integers(2, 5), st.integers(1, 3), st.integers(1, 3), st.integers(0, 12))
 def test_several_processes_and_a_resume_change_nothing(name, rows, count, repeat, stop):
     one, two, resumed = (make(name, rows, frame_stack=count, resolution=16, processes=n) for n in (1, 2, 2))

@@ -140,7 +140,7 @@ def test_the_fields_benchmarks_run_with_their_own_limits(name, module, horizon, 
 def test_a_cut_that_we_impose_is_in_the_report():
     assert cli(f"-m {odd('Endless')} agent=random env.cut_at=20 env.horizon=null,20 eval.episodes=2")[0] == 0
     (note,) = read(["results/default"]).notes
-    assert "100% of the test episodes of env.horizon=None on train were cut short" in note
+    assert "100% of the test episodes of env.horizon=None on odd_envs:OddEndless-v0 were cut short" in note
 
 
 @pytest.mark.parametrize("command", ["env=gym env.id=MiniGrid-Empty-5x5-v0 env.pixels=true", "env=counting"])
