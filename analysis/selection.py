@@ -39,7 +39,7 @@ class Selection(NamedTuple):
 
     def mark(self, scores: pd.DataFrame) -> None:
         """As text, since pandas copies `attrs` in every operation."""
-        if self != Selection():
+        if self != Selection() or KEY in scores.attrs:
             scores.attrs[KEY] = json.dumps(self)
 
     def counts(self) -> Counter[tuple[str, str]]:

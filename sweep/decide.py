@@ -44,7 +44,8 @@ def decide(
 ) -> Path:
     """The grid has a line for each condition and environment, with the first seed. Gives the study."""
     lines, launch = grid.lines(), Launch(listener, wait=True, bears_failures=True)
-    requests = grid.requests(lines)
+    requests, experiment = grid.compose(lines)
+    options["paired"] = options.get("paired") or experiment.design.get("paired", False)
 
     def run(batch: list[tuple[int, int]]) -> list[RunFolder]:
         return launch.train(*grid.compose([lines[number].with_seed(seed) for number, seed in batch]))

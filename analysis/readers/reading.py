@@ -61,7 +61,7 @@ def read(paths: Iterable[str | Path], reading: Reading | None = None, *, decided
     missing = still_missing(results.missing, results.scores) if reading.unit == "seed" else ()
     shared = tuple(group for group in results.shared if len(group) > 1)
     references = tuple((task, *pair) for task, pair in results.references.items())
-    Selection(missing, looks, shared, external, references).mark(results.scores)
+    (selection := Selection(missing, looks, shared, external, references)).mark(results.scores)
     if decision and follows:
         results.standing = decision.standing(results)
     elif looks > 1:
@@ -73,6 +73,7 @@ def read(paths: Iterable[str | Path], reading: Reading | None = None, *, decided
 
     if tasks:
         results.scores = results.scores[results.scores["task"].isin(tasks)]
+        selection._replace(missing=tuple(each for each in missing if each.task in tasks)).mark(results.scores)
         results.curves = results.curves[results.curves["task"].isin(tasks)]
         results.measures = results.measures[results.measures["task"].isin(tasks)]
         results.primary = tuple(

@@ -1,15 +1,15 @@
 """Reading worldsweep's own run folders."""
 
+import csv
 import io
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-import pandas as pd
 from pydantic import ValidationError
 
 from worldsweep.analysis.options import Reading
@@ -21,8 +21,22 @@ from worldsweep.store.records import EPISODES, METRICS
 from worldsweep.store.secrets import masked
 
 EPISODE_METRICS = ("return", "success", "length")
-EPISODE_KEYS = ["split", "task", "step", "update", "episode"]
 TIME = "time/seconds"
+
+
+class Evaluation(NamedTuple):
+    """The episodes that were played on one task at one time. Pandas is too slow for thousands of these."""
+
+    split: str
+    task: str
+    step: int
+    update: int
+    episodes: list[int]
+    scores: list[float]
+
+    @property
+    def mean(self) -> float:
+        return math.fsum(self.scores) / len(self.scores)
 
 
 def task_key(config: Mapping[str, Any]) -> tuple[str, str] | None:
@@ -108,57 +122,66 @@ class ScoredRun(StoredRun):
             row["update"]: row[TIME] for row in self.folder.read_metrics() if {"update", TIME} <= row.keys()
         }
 
-    def episodes(self, reading: Reading) -> tuple[pd.DataFrame, str]:
-        """Rows of EPISODE_KEYS and score, and the name of the metric."""
+    def episodes(self, reading: Reading) -> tuple[list[Evaluation], str]:
+        """And the name of the metric."""
         if reading.metric not in (None, *EPISODE_METRICS):
             return self._logged(str(reading.metric)), str(reading.metric)
-        file = self.path / EPISODES
+        file, found = self.path / EPISODES, dict[tuple[str, ...], Evaluation]()
         try:
             if not (content := file.read_bytes()).endswith((b"\n", b"\r")):
                 raise damaged(file)
-            table = pd.read_csv(io.BytesIO(content), dtype={"task": str, "split": str})
-            metric = reading.metric or ("success" if table["success"].notna().any() else "return")
-            if metric == "success" and len(table) and table[metric].isna().all():
+            header, *rows = filter(None, csv.reader(io.StringIO(content.decode("utf-8-sig"), newline="")))
+            has_success = any(map(itemgetter(header.index("success")), rows))
+            metric = reading.metric or ("success" if has_success else "return")
+            if metric == "success" and rows and not has_success:
                 raise ReportError(f"{self.name} has no success, only a return. Valid choices: return, length")
-            table = table[EPISODE_KEYS].assign(score=table[metric].astype(float))
-        except (ValueError, KeyError, FileNotFoundError):
+            key_of = itemgetter(*map(header.index, Evaluation._fields[:4]))
+            episode, column = header.index("episode"), header.index(metric)
+            for number, row in enumerate(rows, 2):
+                if len(row) != len(header):
+                    raise damaged(file)
+                if not math.isfinite(score := float(row[column] or "nan")):
+                    raise damaged(f"{file}, row {number}: the {metric} is not a finite number, so it")
+                if (key := key_of(row)) not in found:
+                    found[key] = Evaluation(key[0], key[1], int(key[2]), int(key[3]), [], [])
+                found[key].episodes.append(int(row[episode]))
+                found[key].scores.append(score)
+        except (ValueError, IndexError, csv.Error, FileNotFoundError):
             raise damaged(file) from None
-        if (bad := ~np.isfinite(table["score"])).any():
-            raise damaged(f"{file}, row {bad.argmax() + 2}: the {metric} is not a finite number, so it")
         if self.status.state == "done":
-            self._check_test(table, metric, file)
-        return table, metric
+            self._check_test([each for each in found.values() if each.split == "test"], metric, file)
+        return [*found.values()], metric
 
-    def _check_test(self, table: pd.DataFrame, metric: str, file: Path) -> None:
+    def _check_test(self, test: list[Evaluation], metric: str, file: Path) -> None:
         """Against its settings, and against the means that it logged apart from this file."""
-        tasks: dict[str, dict[int, float]] = {key[:-7]: {} for key in self.tested if key.endswith("/return")}
-        test, expected = table[table["split"] == "test"], self.config["eval"].get("episodes", 1)
-        for task, episode, score in zip(
-            *(test[key].tolist() for key in ("task", "episode", "score")), strict=True
-        ):
-            tasks.setdefault(task, {})[episode] = score
+        expected, tasks = self.config["eval"].get("episodes", 1), {each.task for each in test}
+        logged = {key.removesuffix("/return") for key in self.tested if key.endswith("/return")}
         if (
-            not tasks
-            or len(test) != expected * len(tasks)
-            or any(len(each) != expected for each in tasks.values())
+            not test
+            or len(test) != len(tasks | logged)
+            or len(test) != len(tasks)
+            or any(not len(each.episodes) == len({*each.episodes}) == expected for each in test)
         ):
             raise damaged(f"{file} does not hold its {expected} test episodes, once each, so it")
-        for task, scores in tasks.items():
-            mean = math.fsum(scores.values()) / expected
-            if not math.isclose(mean, self.tested.get(f"{task}/{metric}", mean), rel_tol=1e-6, abs_tol=1e-9):
-                raise damaged(f"{file} disagrees with metrics.jsonl on {task}, so it")
+        for each in test:
+            mean = self.tested.get(f"{each.task}/{metric}", each.mean)
+            if not math.isclose(each.mean, mean, rel_tol=1e-6, abs_tol=1e-9):
+                raise damaged(f"{file} disagrees with metrics.jsonl on {each.task}, so it")
 
-    def _logged(self, metric: str) -> pd.DataFrame:
+    def _logged(self, metric: str) -> list[Evaluation]:
         """A key of metrics.jsonl, as if it were evaluated: its last value is the score."""
         file, rows = self.path / METRICS, self.folder.read_metrics()
         if not file.exists():
             raise damaged(file)
         try:
-            found = [(row["step"], row["update"], float(row[metric])) for row in rows if metric in row]
+            found = [
+                Evaluation("validation", "train", row["step"], row["update"], [0], [float(row[metric])])
+                for row in rows
+                if metric in row
+            ]
         except (ValueError, KeyError, TypeError):
             raise damaged(file) from None
         if not found and self.status.state == "done" and self.status.update:
             keys = dict.fromkeys([*EPISODE_METRICS, *(key for row in rows for key in row)])
             raise ReportError(f"{self.name} has no metric '{metric}'. Valid choices: {listing(keys, 40)}")
-        table = pd.DataFrame(found, columns=["step", "update", "score"]).assign(task="train", episode=0)
-        return pd.concat([table.assign(split="validation"), table.tail(1).assign(split="test")])
+        return found + [last._replace(split="test") for last in found[-1:]]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,12 +11,14 @@ import pandas as pd
 from worldsweep.analysis.options import Axis, Reading
 from worldsweep.analysis.readers import diagnostics
 from worldsweep.analysis.readers.labels import Condition, group_runs
-from worldsweep.analysis.readers.run_folders import EPISODE_METRICS, ScoredRun
+from worldsweep.analysis.readers.run_folders import EPISODE_METRICS, Evaluation, ScoredRun
 from worldsweep.analysis.results import RUN, Origin, ReportError, Results, listing
 from worldsweep.analysis.selection import Missing
 from worldsweep.store.errors import Damaged
 
 MEASURE = re.compile(r"(.+?)/(model/.+|cut_short)")
+SCORES = [*RUN, "step", "episode", "score", "diverged"]
+POINTS = [*RUN, "step", "update", "time", "score"]
 AXES = {"steps": "environment steps", "updates": "updates", "time": "seconds"}
 UNFINISHED = {
     "queued": "has not started",
@@ -88,8 +90,8 @@ class Scoring:
 
     def __init__(self, conditions: list[Condition], reading: Reading, results: Results) -> None:
         self.conditions, self.reading, self.results = conditions, reading, results
-        self.scores: list[pd.DataFrame] = []
-        self.curves: list[pd.DataFrame] = []
+        self.scores: list[tuple[Any, ...]] = []  # rows of SCORES
+        self.curves: list[tuple[Any, ...]] = []  # rows of POINTS
         self.measures: list[tuple[str, str, int, str, float]] = []
         self.metrics: dict[str, None] = {}
         self.tasks: dict[tuple[str, str], dict[str, str | None]] = {}  # each with its evaluation
@@ -127,31 +129,34 @@ class Scoring:
         return False
 
     def _read(self, condition: Condition, run: ScoredRun, evaluation: str | None) -> bool:
-        episodes, metric = run.episodes(self.reading)
+        played, metric = run.episodes(self.reading)
         self.metrics[metric] = None
         origin, suffix = self.results.origins[condition.name], f"/{evaluation}" if evaluation else ""
-        if origin.environment or suffix:
-            episodes["task"] = [origin.task(name) + suffix for name in episodes["task"].tolist()]
-        validation = episodes[episodes["split"] == "validation"]
-        final = _final(episodes[episodes["split"] == "test"], validation, self.reading)
-        if final.empty:
+        played = [each._replace(task=origin.task(each.task) + suffix) for each in played]
+        if not (final := _final(played, self.reading)):
             self.results.left_out.append(f"{run.name} has no {metric} to be scored on")
             return False
-        keys = ["task", "step", "episode"] if self.reading.unit == "episode" else ["task", "step"]
-        identity = {"condition": condition.method, "seed": run.config["seed"]}
-        self.scores.append((means := _means(final, keys)).assign(**identity, diverged=False))
+        method, seed = condition.method, run.config["seed"]
+        for each in final:
+            scores = (
+                zip(each.episodes, each.scores, strict=True)
+                if self.reading.unit == "episode"
+                else [(0, each.mean)]
+            )
+            self.scores += [(method, each.task, seed, each.step, *score, False) for score in scores]
         if not evaluation:
-            curve = _means(validation, ["task", "step", "update"]).assign(**identity)
-            if self.reading.x_axis == "time":  # an agent that is not trained stays a level line
-                curve["time"] = curve["update"].map(run.seconds() | {0: 0.0})
-            self.curves.append(curve)
+            # An agent that is not trained stays a level line.
+            seconds = run.seconds() | {0: 0.0} if self.reading.x_axis == "time" else {}
+            self.curves += [
+                (method, each.task, seed, each.step, each.update, seconds.get(each.update), each.mean)
+                for each in played
+                if each.split == "validation"
+            ]
         for owner in (("condition", condition.name), ("env", condition.environment)):
-            self.tasks.setdefault(owner, {}).update(dict.fromkeys(means["task"], evaluation))
+            self.tasks.setdefault(owner, {}).update({each.task: evaluation for each in final})
         for key, value in run.tested.items():
             if match := MEASURE.fullmatch(key):
-                self.measures.append(
-                    (condition.method, origin.task(match[1]) + suffix, run.config["seed"], match[2], value)
-                )
+                self.measures.append((method, origin.task(match[1]) + suffix, seed, match[2], value))
         return True
 
     def _tasks_of(self, condition: Condition, evaluation: str | None) -> list[str]:
@@ -173,19 +178,21 @@ class Scoring:
             elif self.reading.unit == "episode":
                 raise ReportError(f"{run.name} diverged and so has no episodes: use --unit seed")
             else:
-                row = {"condition": condition.method, "seed": seed, "step": run.status.step}
-                self.scores.append(pd.DataFrame({"task": tasks, **row, "score": np.nan, "diverged": True}))
+                self.scores += [
+                    (condition.method, task, seed, run.status.step, 0, np.nan, True) for task in tasks
+                ]
         if not self.scores:
             raise ReportError("no run has a score yet:\n  " + "\n  ".join(results.left_out[:20]))
 
         order = {method: number for number, method in enumerate(results.labels)}
-        table = pd.concat(self.scores).sort_values("seed", kind="stable")
+        table = pd.DataFrame(self.scores, columns=SCORES).sort_values("seed", kind="stable")
+        table = table if self.reading.unit == "episode" else table.drop(columns="episode")
         results.scores = table.sort_values("condition", key=lambda names: names.map(order), kind="stable")
         results.shared = [tuple(tasks) for (kind, _), tasks in self.tasks.items() if kind == "env"]
         results.metric = " or ".join(self.metrics) or "score"
         results.measures = pd.DataFrame(self.measures, columns=results.measures.columns)
         if self.curves:
-            results.curves, results.x_label = _curves(pd.concat(self.curves), self.reading)
+            results.curves, results.x_label = _curves(pd.DataFrame(self.curves, columns=POINTS), self.reading)
 
 
 def _curves(points: pd.DataFrame, reading: Reading) -> tuple[pd.DataFrame, str]:
@@ -203,12 +210,10 @@ def _before_divergence(run: ScoredRun, reading: Reading) -> bool:
     return isinstance(reading.step, float | int) and reading.step < run.status.step
 
 
-def _final(test: pd.DataFrame, validation: pd.DataFrame, reading: Reading) -> pd.DataFrame:
-    if isinstance(reading.step, float | int):
-        reached = validation[validation["step"] <= reading.step]
-        return reached[reached["update"] == reached["update"].max()]
-    return test
-
-
-def _means(episodes: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    return episodes.groupby(keys, sort=False, as_index=False)[["score"]].mean()
+def _final(played: list[Evaluation], reading: Reading) -> list[Evaluation]:
+    """On each task, the one that gives the score."""
+    if not isinstance(reading.step, float | int):
+        return [each for each in played if each.split == "test"]
+    reached = [each for each in played if each.split == "validation" and each.step <= reading.step]
+    last = max((each.update for each in reached), default=0)
+    return [*{each.task: each for each in reached if each.update == last}.values()]

@@ -3,6 +3,7 @@
 import base64
 import re
 import unicodedata
+from functools import lru_cache
 from typing import Any
 
 import jinja2
@@ -19,6 +20,7 @@ def printable(text: object) -> str:
     return "".join(letter if letter.isprintable() else " " for letter in str(text))
 
 
+@lru_cache(4096, typed=True)
 def latex(text: object) -> str:
     letters = (
         letter if SETTABLE.match(letter) and letter not in NEEDS_PACKAGE else f"[U+{ord(letter):04X}]"

@@ -28,7 +28,8 @@ from worldsweep.analysis.stats.summary import half_width
 COLOURS = ["#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000"]
 DASHES, MARKERS = ["-", "--", ":"], ["o", "s", "^"]
 VERDICT_MARKERS: dict[int, Any] = {0: "v", 2: "^", 3: "o"}
-MOST_CONDITIONS, MOST_TASKS, MOST_BANDS, MOST_POINTS = 21, 12, 7, 200
+MOST_CONDITIONS, MOST_TASKS, MOST_BANDS, MOST_POINTS = 21, 30, 7, 200
+FEW_TASKS = 12  # in one figure. Up to MOST_TASKS have their learning curves drawn, in smaller panels
 COLUMN, PAGE, DPI = 3.4, 6.9, 200  # inches
 STYLE: Any = {
     "font.size": 7,
@@ -66,20 +67,13 @@ def draw_all(
     artist = _Artist(results, summary)
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        overall = []
+        drawn = []
         if not aggregates.empty:
-            overall = [
-                artist.aggregates(aggregates),
-                artist.aggregate_curves(curves),
-                artist.profiles(pooled),
-            ]
-        by_task, others = [artist.curves(), artist.scores()], [artist.difficulty()]
-        (overall if "tasks" in pairs else by_task).append(artist.matrix(pairs))
-        others += [artist.chart(chart, number) for number, chart in enumerate(results.charts, 1)]
+            drawn += [artist.aggregates(aggregates), artist.aggregate_curves(curves), artist.profiles(pooled)]
+        drawn += [artist.curves(), artist.scores(), artist.matrix(pairs), artist.difficulty()]
+        drawn += [artist.chart(chart, number) for number, chart in enumerate(results.charts, 1)]
         return [
-            _saved(name, caption + artist.limits + limit, figure)
-            for drawn, limit in [(overall, ""), (by_task, artist.task_limit), (others, "")]
-            for name, caption, figure in filter(None, drawn)
+            _saved(name, caption + artist.limits, figure) for name, caption, figure in filter(None, drawn)
         ]
 
 
@@ -100,25 +94,30 @@ class _Artist:
         conditions, tasks = list(results.scores["condition"].unique()), plain_tasks(summary["task"])
         ranks = summary.assign(rank=summary.groupby("task")["mean"].rank(pct=True))
         best = ranks.groupby("condition")["rank"].mean().fillna(0).nlargest(MOST_CONDITIONS).index
-        self.conditions, self.tasks = [name for name in conditions if name in best], tasks[:MOST_TASKS]
+        self.conditions, self.tasks = [name for name in conditions if name in best], tasks
         self.labels = [textwrap.fill(results.label(name), 34, max_lines=3) for name in self.conditions]
         self.row_height = 0.05 + 0.11 * max(label.count("\n") + 1 for label in self.labels)
         self.label_width = _width(self.labels)
-        self.limits = self.task_limit = ""
+        self.limits = ""
         if len(conditions) > MOST_CONDITIONS:
             self.limits = f" Only the {MOST_CONDITIONS} highest-ranking conditions are drawn."
-        if len(tasks) > MOST_TASKS:
-            self.task_limit = f" Only the first {MOST_TASKS} tasks are drawn; choose others with --task."
+
+    def _first(self, tasks: list[str], most: int) -> tuple[list[str], str]:
+        """And what a caption must say of that."""
+        limit = f" Only the first {most} tasks are drawn; choose others with --task."
+        return tasks[:most], limit * (len(tasks) > most)
 
     def curves(self) -> Drawn:
         curves = self.results.curves
         curves = curves[curves["task"].isin(self.tasks) & curves["condition"].isin(self.conditions)]
         ranges = curves.groupby("task")["score"].agg(["min", "max"])
         lengths = curves.groupby("task", sort=False)["x"].nunique()
-        if not (tasks := [task for task in self.tasks if lengths.get(task, 0) > 1]):
+        tasks = [task for task in self.tasks if lengths.get(task, 0) > 1]
+        tasks, limit = self._first(tasks, MOST_TASKS if len(tasks) <= MOST_TASKS else FEW_TASKS)
+        if not tasks:
             return None
-        figure, panels = self._panels(tasks, 1.7, legend=self.labels)
-        by_panel = dict(iter(curves.groupby(["task", "condition"])))
+        figure, panels = self._panels(tasks, 1.7 if len(tasks) <= FEW_TASKS else 1.15, legend=self.labels)
+        by_panel = dict(iter(curves[curves["task"].isin(tasks)].groupby(["task", "condition"])))
         for task, axes in panels.items():
             for number, condition in enumerate(self.conditions):
                 if (points := by_panel.get((task, condition))) is None:
@@ -128,7 +127,7 @@ class _Artist:
                 band = np.clip([mean - half, mean + half], *ranges.loc[task].to_numpy(float))
                 self._curve(axes, number, x, mean, band)
         self._axis_names(panels, self.results.x_label, self.results.metric)
-        caption = f"Learning curves: the mean over seeds{self._bands}, cut to the range of the scores."
+        caption = f"Learning curves: the mean over seeds{self._bands}, cut to the range of the scores.{limit}"
         return "learning_curves", caption, figure
 
     def aggregate_curves(self, curves: pd.DataFrame) -> Drawn:
@@ -152,7 +151,8 @@ class _Artist:
 
     def scores(self) -> Drawn:
         height = 0.5 + self.row_height * len(self.conditions) + 0.06 * min(len(self.conditions), 6)
-        figure, panels = self._panels(self.tasks, height, sharey=True)
+        tasks, limit = self._first(self.tasks, FEW_TASKS)
+        figure, panels = self._panels(tasks, height, sharey=True)
         by_panel = dict(iter(self.results.scores.groupby(["task", "condition"])))
         for task, axes in panels.items():
             present = [(row, name) for row, name in enumerate(self.conditions) if (task, name) in by_panel]
@@ -174,7 +174,7 @@ class _Artist:
             axes.plot(stats["mean"], y_of_mean, "D", color="black", markersize=2.5)
             self._rows(axes, self.labels)
         self._axis_names(panels, self.results.metric, "")
-        return "final_scores", "Every final score, above the mean and its 95% interval.", figure
+        return "final_scores", f"Every final score, above the mean and its 95% interval.{limit}", figure
 
     def difficulty(self) -> Drawn:
         tasks = self.summary.index.unique("task")
@@ -237,16 +237,17 @@ class _Artist:
 
     def matrix(self, pairs: pd.DataFrame) -> Drawn:
         pairs = pairs[pairs["a"].isin(self.conditions) & pairs["b"].isin(self.conditions)]
-        if not (
-            tasks := [
-                task for task in ([ALL] if "tasks" in pairs else self.tasks) if (pairs["task"] == task).any()
-            ]
-        ):
+        compared = set(pairs["task"])
+        tasks = [task for task in ([ALL] if "tasks" in pairs else self.tasks) if task in compared]
+        tasks, limit = self._first(tasks, FEW_TASKS)
+        if not tasks:
             return None
         count, place = len(self.conditions), {name: n for n, name in enumerate(self.conditions)}
         height = 0.5 + max(self.row_height, min(0.3, 1.6 / count)) * count
         figure, panels = self._panels(tasks, height, sharey=True, narrowest=0.11 * count)
-        colours = ListedColormap(["#E69F00", "#E8E8E8", "#56B4E9", "#9AD9C4"])
+        if "tasks" in pairs:
+            panels[ALL].set_title("across tasks")
+        colours = ListedColormap(["#E3D5B8", "#EEEEEE", "#B2ABD2", "#B9C9C3"])  # which no condition has
         for task, axes in panels.items():
             rows = pairs[pairs["task"] == task]
             a, b = rows["a"].map(place).to_numpy(), rows["b"].map(place).to_numpy()
@@ -267,11 +268,11 @@ class _Artist:
             axes.tick_params(length=0)
             axes.spines[:].set_visible(False)
         caption = (
-            "Each row against each column: significantly higher (triangle up, blue), significantly lower "
-            "(triangle down, orange), equivalent or typically so (dot), "
+            "Each row against each column: significantly higher (triangle up, purple), significantly lower "
+            "(triangle down, beige), equivalent or typically so (dot), "
             "undecided (grey) or not tested (blank)."
         )
-        return "pairwise", caption, figure
+        return "pairwise", caption + limit, figure
 
     def aggregates(self, aggregates: pd.DataFrame) -> Drawn:
         height = 0.35 + max(self.row_height, 0.2) * len(self.conditions)
@@ -346,9 +347,8 @@ class _Artist:
         """One for each task, `height` inches tall."""
         labels = self.label_width if sharey else 0
         width = COLUMN if len(tasks) == 1 else PAGE
-        columns = max(
-            1, min(len(tasks), 2 if len(tasks) == 4 else 3, int((width - labels) / max(narrowest, 1.3)))
-        )
+        most = 2 if len(tasks) == 4 else 3 if len(tasks) <= FEW_TASKS else 5
+        columns = max(1, min(len(tasks), most, int((width - labels) / max(narrowest, 1.3))))
         rows = math.ceil(len(tasks) / columns)
         legend_columns = max(1, min(len(legend), int(width / (_width(legend) + 0.55))))
         legend_height = math.ceil(len(legend) / legend_columns) * self.row_height
@@ -361,9 +361,9 @@ class _Artist:
         panels = {task: figure.add_subplot(grid[divmod(n, columns)]) for n, task in enumerate(tasks)}
         for task, axes in panels.items():
             if titled or len(self.tasks) > 1:
-                axes.set_title(textwrap.fill(task, 32, max_lines=2))
-            axes.xaxis.set_major_locator(MaxNLocator(4))
-            axes.yaxis.set_major_locator(MaxNLocator(5))
+                axes.set_title(textwrap.fill(task, 32 if most < 5 else 22, max_lines=2))
+            axes.xaxis.set_major_locator(MaxNLocator(4 if most < 5 else 2))
+            axes.yaxis.set_major_locator(MaxNLocator(5 if most < 5 else 3))
         if legend:
             handles = [Line2D([], [], **style) for style in styles or map(_style, range(len(legend)))]
             figure.legend(
@@ -401,5 +401,6 @@ def _across_seeds(points: pd.DataFrame) -> Iterator[Any]:
     if len(grid) > MOST_POINTS:
         grid = np.linspace(grid[0], grid[-1], MOST_POINTS)
     ordered = (rows[x[rows].argsort()] for rows in points.groupby("seed").indices.values())
-    lines = pd.DataFrame([np.interp(grid, x[rows], score[rows], np.nan, np.nan) for rows in ordered])
-    return iter([grid, lines.mean().to_numpy(), np.asarray(half_width(lines.std(), lines.count()))])
+    lines = np.ma.masked_invalid([np.interp(grid, x[rows], score[rows], np.nan, np.nan) for rows in ordered])
+    half = half_width(np.ma.filled(lines.std(0, ddof=1), np.nan), lines.count(0))
+    return iter([grid, np.ma.filled(lines.mean(0), np.nan), half])

@@ -141,6 +141,8 @@ def _sentence_across(row: Any, results: Results, testing: Testing, unit: Unit) -
     if row.verdict.endswith("equivalent"):
         return f"{a} and {b} are typically equivalent to within {testing.margin}, in their mean over {tasks}."
     share, low, high = row.probability_of_improvement, row.ci_low, row.ci_high
+    if np.isnan(low):  # as when every score ties
+        return f"{b} against {a} is {row.verdict}."
     if {"higher": False, "lower": True}.get(row.verdict, share <= 0.5):
         a, b, share, low, high = b, a, 1 - share, 1 - high, 1 - low
     claim = f"{a} against {b} is undecided" if row.verdict == "undecided" else f"{a} is better than {b}"

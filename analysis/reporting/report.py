@@ -90,6 +90,8 @@ def write_report(
         ],
         "findings": report.findings,
         "tables": main_tables + more_tables,
+        "main_tables": main_tables,
+        "more_tables": more_tables,
         "pictures": pictures,
     }
     files = {name: documents.render(name, **content) for name in ("index.html", "report.md", "tables.tex")}
@@ -169,7 +171,11 @@ def condition_called(name: str, results: Results, role: str = "baseline") -> str
     labels = {condition: results.label(condition) for condition in results.scores["condition"].unique()}
     wanted = set(name.casefold().split())
     for matches in (
-        [condition for condition, label in labels.items() if name in (condition, label)],
+        [
+            condition
+            for condition, label in labels.items()
+            if name == label or results.origin(name).condition == condition
+        ],
         [condition for condition, label in labels.items() if name.casefold() == label.casefold()],
         [
             condition

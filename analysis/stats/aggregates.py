@@ -93,7 +93,7 @@ def aggregate_curves(pooled: pd.DataFrame, curves: pd.DataFrame) -> pd.DataFrame
     `pooled` is from `pool`. A run that diverged stays at its pooled score, and so does one without training.
     """
     columns, tables = ["condition", "x", "iqm", *AGGREGATES["iqm"]], []
-    if not (pooled.empty or curves.empty):
+    if "seed" in pooled and not (pooled.empty or curves.empty):
         runs = pooled.drop_duplicates(RUN)
         points = _normalised(curves.merge(runs[[*RUN, "zero", "one"]])).sort_values("x", kind="stable")
         x, score = points["x"].to_numpy(float), points["score"].to_numpy(float)

@@ -123,22 +123,22 @@ def with_welch(
     """
     course, least = [], 1.0
     for look, (p, statistic) in enumerate(test(a, b), 1):
-        if layout.groups:
-            of_a, of_b = (layout.split(np.vstack([*side[:look]])) for side in (a, b))
-            welch = stratified_test(list(zip(of_a, of_b, strict=True))).p_studentised
-        else:
-            first, second = np.hsplit(_so_far(a, b, look, layout), 2)
-            welch = _welch(first.ravel(), second.ravel(), statistic)
-        course.append((least := min(least, float(np.fmax(p, welch * looks**POCOCK))), statistic))
+        if p < least:
+            least = min(least, float(np.fmax(p, _welch(a[:look], b[:look], layout) * looks**POCOCK)))
+        course.append((least, statistic))
     return course
 
 
-def _welch(a: Floats, b: Floats, difference: float) -> float:
-    spreads = np.array([a.var(ddof=1), b.var(ddof=1)]) / len(a)
+def _welch(a: Floats, b: Floats, layout: Layout) -> float:
+    if layout.groups:
+        of_a, of_b = (layout.split(np.vstack([*side])) for side in (a, b))
+        return stratified_test(list(zip(of_a, of_b, strict=True))).p_studentised
+    first, second = (side.ravel() for side in np.hsplit(_so_far(a, b, len(a), layout), 2))
+    spreads = np.array([first.var(ddof=1), second.var(ddof=1)]) / len(first)
     if not spreads.any():
         return math.nan
-    df = spreads.sum() ** 2 / np.square(spreads).sum() * (len(a) - 1)
-    return 2 * special.stdtr(df, -abs(difference) / np.sqrt(spreads.sum()))
+    df = spreads.sum() ** 2 / np.square(spreads).sum() * (len(first) - 1)
+    return 2 * special.stdtr(df, -abs(first.mean() - second.mean()) / np.sqrt(spreads.sum()))
 
 
 def equivalence(a: Floats, b: Floats, looks: int, margin: float, layout: Layout) -> list[float]:

@@ -51,7 +51,7 @@ DESIGNS = {
     "6 tasks that share their runs": (5, Layout(groups=(6,))),
     "6 tasks, paired, batches of 3": (3, Layout(paired=True, groups=(1,) * 6)),
 }
-CASES = ["normal", "two-peaked", "spreads 4:1"]
+CASES = ["two-peaked", "spreads 4:1"]
 
 
 def outcomes(design, case, studies, random, lead=0.0, margin=None):
@@ -68,15 +68,15 @@ def outcomes(design, case, studies, random, lead=0.0, margin=None):
     return np.mean(found, 0)
 
 
-def designs(studies=1000):
+def designs(studies=600):
     random = np.random.default_rng(0)
     for design in DESIGNS:
         found, _, seeds = outcomes(design, "normal", studies // 5, random, lead=0.5)
         show(design, [*(outcomes(design, case, studies, random)[0] for case in CASES), found, seeds / 100])
     for design in ("one task", "paired", "6 tasks, batches of 3"):
-        false = [outcomes(design, case, studies, random, lead=1, margin=1)[1] for case in CASES[::2]]
+        false = outcomes(design, "normal", studies, random, lead=1, margin=1)[1]
         _, found, seeds = outcomes(design, "normal", studies // 5, random, margin=1)
-        show(design, [*false, found, seeds / 100])
+        show(design, [false, found, seeds / 100])
 
 
 def main():

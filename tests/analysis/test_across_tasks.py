@@ -140,6 +140,12 @@ def test_failed_runs_count_against_the_winner():
     assert (row.verdict, row.withheld_for) == ("undecided", "missing runs")
 
 
+def test_runs_that_failed_on_a_task_that_was_left_out_do_not_count():
+    gym_study(failed=[("none", 0), ("shift", 0)])
+    [row] = compare_across_tasks(read(["study"], Reading(tasks=("A", "B"))).scores).itertuples()
+    assert (row.tasks, row.missing_a, row.missing_b) == (2, 2, 2)
+
+
 def test_declared_comparisons_stay_the_primary_ones():
     apart("walk", "run").to_csv("scores.csv", index=False)
     report = write_report(read(["scores.csv"]), "out", Testing(primary=(Contrast("walk", "a", "b"),)))

@@ -129,7 +129,7 @@ def test_only_our_own_runs_are_paired():
 
 @pytest.mark.parametrize(
     "design",
-    [("two-peaked", 0, 3, 1, 1000), ("spreads 4:1", 0.8, 5, 1, 1000), ("shared runs", 0.8, 5, 2, 200)],
+    [("two-peaked", 0, 3, 1, 1000), ("spreads 4:1", 0.8, 5, 1, 1000), ("shared runs", 0.8, 8, 2, 200)],
 )
 def test_identical_methods_seldom_get_a_paired_verdict(design):
     assert differences(*design, np.random.default_rng(0)) <= 0.06

@@ -133,6 +133,15 @@ def test_other_designs_seldom_err_and_stop_early_within_a_margin(design):
     assert outcomes(design, "normal", 12, random, lead=1.5, margin=1.5)[:2].tolist() == [1, 0]
 
 
+def test_pairs_need_more_seeds_to_reach_a_verdict_and_tasks_fewer():
+    rules = Rules(batch=3, budget=3, alpha=0.11, first_seed=0)
+    rules.check_reach(1, Layout())
+    rules.check_reach(1, Layout(paired=True, groups=(1, 1)))
+    for layout in (Layout(paired=True), Layout(paired=True, groups=(2,))):
+        with pytest.raises(ReportError, match="can never be decided"):
+            rules.check_reach(1, layout)
+
+
 def gym_decision(contrasts, **more):
     for (name, lead), task, seed in product([("none", 0), ("shift", 10)], "AB", range(6)):
         write_run("study", name, seed, lead + seed, name=f"{name}-{task}", env={"name": "gym", "id": task})

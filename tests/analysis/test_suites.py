@@ -111,6 +111,15 @@ def test_our_runs_meet_the_published_ones_on_their_task_at_a_chosen_step():
         )
 
 
+def test_at_a_chosen_step_a_restart_counts_but_two_runs_with_one_seed_are_refused():
+    restarted = "method,seed,step,score\na,0,1,10\na,0,1,20\na,0,2,30\n"
+    Path("curves.csv").write_text(restarted)
+    assert read(["curves.csv"], Reading(step=1)).scores["score"].tolist() == [20]
+    Path("curves.csv").write_text(restarted + "a,0,2,40\n")
+    with pytest.raises(ReportError, match="a second final score"):
+        read(["curves.csv"], Reading(step=1))
+
+
 @pytest.mark.parametrize(("axis", "x"), [(None, [100, 200]), ("updates", [10, 20]), ("time", [30, 60])])
 def test_curves_run_over_steps_updates_or_time(axis, x):
     write_run("s", "none", 0, 1)

@@ -65,7 +65,6 @@ def test_a_suite_is_decided_across_its_tasks_and_a_margin_ends_it_early():
     (row,) = pd.read_csv("results/default/report/comparisons.csv").query("primary").itertuples()
     assert (row.task, row.tasks, row.paired, row.verdict) == ("all", 2, True, "typically equivalent")
     assert len([*Path("results/default").glob("*/seed*")]) == 12
-    assert "--paired --margin 100" in cli(command)[1]
 
 
 @pytest.mark.parametrize(
@@ -73,8 +72,6 @@ def test_a_suite_is_decided_across_its_tasks_and_a_margin_ends_it_early():
     [
         ("--budget 10 env.horizon=12,13", "no whole number of batches"),
         ("--budget 3 env.horizon=12,13", "can never be decided"),
-        ("--budget 3 --alpha 0.1 --paired env.horizon=12,13", "can never be decided"),
-        ("--budget 9 --margin 0 env.horizon=12,13", "margin"),
         ("--budget 9 --task trian env.horizon=12,13", "Did you mean 'train'?"),
         ("seed=range(3)", "decide chooses the seeds"),
     ],

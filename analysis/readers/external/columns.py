@@ -1,6 +1,7 @@
 """The usual names of columns."""
 
 import re
+from functools import lru_cache
 
 ROLES = {
     "condition": ("condition", "method", "algorithm", "algo", "agent", "variant", "treatment", "group"),
@@ -32,6 +33,7 @@ METRIC_NAMES = ("metric", "tag", "key", "variable")  # of a column that says wha
 KNOWN = {name for names in ROLES.values() for name in names} | {"name", "state", "r", "l", "t"}
 
 
+@lru_cache(4096)
 def key(name: str) -> str:
     """A column's name without its case, spacing and punctuation."""
     return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")

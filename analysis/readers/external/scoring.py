@@ -31,7 +31,11 @@ def score_observations(observations: pd.DataFrame, reading: Reading, results: Re
         table = table[~copies]
     final = table
     if "step" in table:
-        final = _at_fair_step(table, reading, results)
+        # A run that was restarted logs some steps twice. One that also ends twice may be two runs.
+        redone = table.duplicated(keys, keep="last")
+        at_end = table["step"] == table.groupby(RUN)["step"].transform("max")
+        ends_twice = (redone & at_end).groupby([table[role] for role in RUN]).transform("any")
+        final = _at_fair_step(table[~redone | ends_twice], reading, results)
     elif isinstance(reading.step, float | int):
         raise ReportError(f"--step needs a column of steps, and {table['file'].iloc[0]} has none")
     if (again := final.duplicated(keys)).any():
@@ -44,7 +48,7 @@ def score_observations(observations: pd.DataFrame, reading: Reading, results: Re
         )
 
     if "step" in table:
-        if (redone := table.duplicated(keys, keep="last")).any():
+        if redone.any():
             results.notes.append(
                 f"{redone.sum()} point(s) of the curves occur twice, as when a run restarts, and the later "
                 f"is used; the first is {_place(table[redone])}."

@@ -206,16 +206,21 @@ def _header(path: Path, rows: dict[int, list[str]]) -> int | None:
 def _named(path: Path, cells: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     """Without empty rows and columns, comments, and the header's repeats, as in joined files."""
     names = names + [""] * (cells.shape[1] - len(names))
-    filled = cells != ""
-    keep = filled.any(axis=1) & ~cells[0].str.match(r"#(\s|$)") & ~cells.eq(names).all(axis=1)
-    columns = [n for n, name in enumerate(names) if name or filled[n][keep].any()]
-    cells = cells.loc[keep, columns].set_axis([names[n] or f"#{n + 1}" for n in columns], axis=1)
+    texts = cells.to_numpy(object)
+    filled = texts != ""
+    keep = (
+        filled.any(1)
+        & ~cells[0].str.match(r"#(\s|$)").to_numpy(bool)
+        & ~(texts == np.array(names, object)).all(1)
+    )
+    columns, rows = [n for n, name in enumerate(names) if name or filled[keep, n].any()], cells.index[keep]
+    cells = pd.DataFrame(texts[keep][:, columns], rows, [names[n] or f"#{n + 1}" for n in columns], dtype=str)
     if cells.empty:
         raise ReportError(f"{path} holds no scores")
     if cells.columns.has_duplicates:
         raise ReportError(f"{path} has two columns named '{cells.columns[cells.columns.duplicated()][0]}'")
     last_named = max((n for n, name in enumerate(names) if name), default=0)
     if beyond := [n for n in columns if n > last_named]:
-        row = (filled[beyond[0]] & keep).idxmax()
+        row = rows[filled[keep, beyond[0]].argmax()]
         raise ReportError(f"{path}, row {row}: it has more cells than the header has names")
     return cells
