@@ -81,10 +81,8 @@ class DeepMindControlEnv(gymnasium.Env[NDArray[np.float32], NDArray[np.float64]]
         if task not in (known := tasks()):
             raise Unsuited(unknown("task", task, list(known)))
         self.simulator = copy.deepcopy(_unused(*known[task]))
-        self.age, self.substeps = (
-            0,
-            round(self.simulator.control_timestep() / self.simulator.physics.timestep()),
-        )
+        self.age = 0
+        self.substeps = round(self.simulator.control_timestep() / self.simulator.physics.timestep())
         self.needs_opengl = task == "quadruped-escape"  # dm_control hands it each episode's terrain
         self.render_mode, self.resolution = render_mode, resolution
         self.camera = CAMERAS.get(known[task][0], 0) if camera is None else camera

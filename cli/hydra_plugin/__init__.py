@@ -39,13 +39,15 @@ class GridSweeper(Sweeper):
         self.launcher = Plugins.instance().instantiate_launcher(hydra_context, task_function, config)
 
     def sweep(self, arguments: list[str]) -> Any:
+        from worldsweep.cli.suites import report_suites
         from worldsweep.cli.terminal import Terminal
         from worldsweep.sweep.launch import Launch
 
         assert self.launcher is not None
         lines = self.grid.lines(arguments)
         if isinstance(self.launcher, StudyLauncher):
-            Launch(Terminal()).train(*self.grid.compose(lines))
+            requests, experiment = self.grid.compose(lines)
+            report_suites(requests, Launch(Terminal()).train(requests, experiment))
             return [[None] * len(lines)]
         return [[job.return_value for job in self.launcher.launch([line.overrides for line in lines], 0)]]
 

@@ -7,7 +7,6 @@ import pytest
 import yaml
 from helpers import EXAMPLES, cli, config
 
-from worldsweep.analysis import read
 from worldsweep.store.conditions import condition_of
 from worldsweep.store.errors import UserError
 from worldsweep.sweep.config.grid import grid_of
@@ -142,9 +141,11 @@ def test_in_wandb_each_task_has_its_own_charts():
 
 
 @pytest.mark.long
-def test_a_users_suite_runs_without_the_multirun_flag_and_is_read_by_task():
+def test_a_users_suite_runs_without_the_multirun_flag_and_ends_in_a_table():
     command = "suite=classic agent=random eval.episodes=1 eval.validation_episodes=1 env.horizon=3"
-    assert "3 done" in cli(command, "--config-dir", EXAMPLES)[1]
+    methods = "suite.task=CartPole-v1,pendulum-moon env.frame_stack=1,2"
+    code, output = cli(f"{command} {methods}", "--config-dir", EXAMPLES)
+    assert (code, "4 done" in output) == (0, True), output
+    assert re.search(r"(?s)Scores by task.*\nCartPole-v1 .*\npendulum-moon .*cross tasks", output), output
     stored = yaml.safe_load(next(Path("results").glob("*/*moon*/seed0/config.yaml")).read_text())
     assert stored["suite"] == {"name": "classic", "task": "pendulum-moon", "reference": [-1600, 0]}
-    assert set(read(["results/default"]).scores["task"]) == {"CartPole-v1", "Acrobot-v1", "pendulum-moon"}
