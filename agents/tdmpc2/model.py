@@ -25,21 +25,19 @@ class WorldModel(nn.Module):
         self.space, self.sizes = context.spec.actions, (sizes := settings.networks)
         latent, action, hidden = sizes.latent, context.spec.actions.size, [sizes.width] * 2
         shape = context.augmentation.input_shape
-        self.sees_frames = len(shape) > 1
-        if self.sees_frames:
+        self.preprocess = Pixels() if (sees_frames := len(shape) > 1) else nn.Identity()
+        if sees_frames:
             shape = (settings.vision.stack * shape[0], *shape[1:])
         if settings.encoder.target:
             self.encoder = settings.encoder.build(nn.Module, shape, latent)
-        elif self.sees_frames:
+        elif sees_frames:
             self.encoder = _convolutions(shape, settings.vision.layers, latent)
         else:
             widths = shape[0], *[sizes.encoder_width] * (sizes.encoder_layers - 1), latent
             self.encoder = _mlp(sizes, *widths).append(nn.LayerNorm(latent))
         self.dynamics = _mlp(sizes, latent + action, *hidden, latent).append(nn.LayerNorm(latent))
-        self.reward_head = _mlp(sizes, latent + action, *hidden, sizes.bins)
+        self.reward_head = _scalar_head(sizes, latent + action)
         self.q_heads = nn.ModuleList(QHead(sizes, latent + action) for _ in range(sizes.q_heads))
-        for head in (self.reward_head, *(each.rest for each in self.q_heads)):
-            nn.init.zeros_(head[-1].weight)
         self.target_q_heads = copy.deepcopy(self.q_heads).requires_grad_(False)
         ends = settings.ends and context.spec.terminates
         self.termination_head = _mlp(sizes, latent, *hidden, 1) if ends else None
@@ -47,7 +45,7 @@ class WorldModel(nn.Module):
 
     def encode(self, observations: Tensor) -> Tensor:
         """From [rows, ...] to [rows, latent]."""
-        return self._simnorm(self.encoder(observations / 255 - 0.5 if self.sees_frames else observations))
+        return self._simnorm(self.encoder(self.preprocess(observations)))
 
     def step(self, latents: Tensor, actions: Tensor) -> Tensor:
         return self._simnorm(self.dynamics(self._joined(latents, actions)))
@@ -77,10 +75,15 @@ class WorldModel(nn.Module):
         return features.unflatten(-1, (-1, self.sizes.simplex)).softmax(-1).flatten(-2)
 
 
+class Pixels(nn.Module):
+    def forward(self, frames: Tensor) -> Tensor:
+        return frames.float().mul_(1 / 255).sub_(0.5)
+
+
 class QHead(nn.Module):
     def __init__(self, sizes: NetworkSettings, inputs: int) -> None:
         super().__init__()
-        first, *rest = _mlp(sizes, inputs, sizes.width, sizes.width, sizes.bins)
+        first, *rest = _scalar_head(sizes, inputs)
         self.first, self.rest, self.rate = first, nn.Sequential(*rest), sizes.dropout
 
     def forward(self, inputs: Tensor, dropout: bool) -> Tensor:
@@ -118,6 +121,13 @@ def _mlp(sizes: NetworkSettings, *widths: int) -> nn.Sequential:
     return nn.Sequential(*layers[:-2])
 
 
+def _scalar_head(sizes: NetworkSettings, inputs: int) -> nn.Sequential:
+    """The logits of a reward or a value, which at first is 0."""
+    head = _mlp(sizes, inputs, sizes.width, sizes.width, sizes.bins)
+    nn.init.zeros_(head[-1].get_parameter("weight"))
+    return head
+
+
 def _convolutions(shape: tuple[int, ...], layers: list[list[int]], latent: int) -> nn.Sequential:
     """A linear layer follows only if they do not end in as many numbers as the latent has."""
     network, before, side = nn.Sequential(), shape[0], shape[-1]
@@ -127,5 +137,5 @@ def _convolutions(shape: tuple[int, ...], layers: list[list[int]], latent: int) 
         if side < 1:
             raise ValueError(f"frames of {shape[-1]} pixels are too small for agent.vision.layers")
     if before * side**2 == latent:
-        return nn.Sequential(*network[:-1], nn.Flatten())
+        return nn.Sequential(*[*network][:-1], nn.Flatten())
     return nn.Sequential(*network, nn.Flatten(), nn.Linear(before * side**2, latent), nn.LayerNorm(latent))

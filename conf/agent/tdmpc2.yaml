@@ -23,7 +23,7 @@ agent:
   action_noise: 0 # standard deviation, while collecting, beyond the planner's own
   stretch: 50 # decisions that join the replay at once. null is a whole episode
   capacity: 1000000 # of the replay, in observations; the oldest make way
-  batch_size: 128
+  batch_size: ${when:${oc.select:env.pixels,${env.name}},[true,pendulum],32,128} # fewer of frames
   horizon: 3 # steps that the model is rolled forward, in training and in planning
   policy_latents: 1 # how many of each rollout's latents the policy learns from
   discount: null # for each decision. null is 1 − 5 / an episode's decisions, within 0.95 and 0.995

@@ -16,7 +16,7 @@ template: |
     doctor    try the GPU and the cluster    completion  set up Tab completion
 
   Choices (the default comes first; env follows the agent):
-    agent=    planet cp up ddqn wm_cp dyna dyna_star noset cp_graph oracle random
+    agent=    planet tdmpc2 cp up ddqn wm_cp dyna dyna_star noset cp_graph oracle random
     env=      pendulum lava lava_key lava_turn_forward gym (env.id=) dmc (env.task=)
     suite=    none dmc dmc_pixels minigrid
     augment=  none mirror translate mirror_translate shift
