@@ -59,8 +59,8 @@ def _with_methods(conditions: list[Condition]) -> list[Condition]:
     chosen = _chosen(conditions)
     methods = _alike(conditions, lambda each: _of_task(each) - chosen[each.name])
     labels = _labels([first for first, _ in methods])
-    if len(methods) == 1 and conditions[0].is_task:
-        labels = {conditions[0].name: f"agent={conditions[0].settings['agent.name']}"}
+    if len(methods) == 1 and conditions[0].is_task and (agent := conditions[0].settings.get("agent.name")):
+        labels = {conditions[0].name: f"agent={agent}"}
     for first, members in methods:
         for each in members:
             each.label = labels[first.name]
