@@ -155,7 +155,9 @@ class Attempt:
         processor = (
             torch.backends.cpu.get_cpu_capability() if gpu is None else torch.cuda.get_device_name(gpu)
         )
-        here = describe_attempt(device=str(compute.device), processor=processor, precision=precision)
+        here = describe_attempt(
+            device=str(compute.device), processor=processor, precision=precision, torch=str(torch.__version__)
+        )
         status.provenance.append(job.provenance | here | {"job": os.environ.get(JOB_VARIABLE)})
         status.state, status.error = "running", None
         folder.write_config(self.lease, config)

@@ -65,8 +65,9 @@ class Requests:
             init = os.path.relpath(Path(checked.init).expanduser().resolve(), checked.folder.parent)
             checked = checked.model_copy(update={"init": init})
         usual = self._default(agent=chosen["agent"], env=chosen["env"]).hydra.runtime.choices
+        named = {"augment": checked.augment["name"]} if chosen["augment"] == "shift_if_frames" else {}
         choices = [
-            f"{group}={choice}" if group in ("planner", "suite") else str(choice)
+            f"{group}={choice}" if group in ("planner", "suite") else str(named.get(group, choice))
             for group, choice in chosen.items()
             if group in ("agent", "env", "augment") or choice != usual.get(group)
         ]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import config, metrics, parts, start
+from helpers import config, metrics, parts, requests, start
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -131,8 +131,8 @@ def test_it_learns_from_the_stacks_that_it_acted_on():
 
 
 def test_frames_are_shifted_by_default_and_each_stack_by_itself():
-    assert config(WALKER).augment["name"] == "none"
-    assert config(f"{WALKER} env.pixels=true").augment["name"] == "shift"
+    for request, name in zip(requests(WALKER, f"{WALKER} env.pixels=true"), ["none", "shift"], strict=True):
+        assert (request.config.augment["name"], request.choices) == (name, ["tdmpc2", "dmc", name])
     agent = gathered(f"{SMOKE} env.resolution=16")
     frames = agent.data.replay.ring.columns["observations"]
     frames[:] = torch.randint_like(frames[0], 256)

@@ -1,5 +1,6 @@
 """The program as users run it."""
 
+import importlib.metadata
 import os
 import signal
 import subprocess
@@ -50,7 +51,8 @@ def test_a_sweep_reports_and_a_second_one_runs_only_what_is_new():
         folder = Path("results/größe_2027", row.condition, f"seed{row.seed}")
         assert row.score == pytest.approx(metrics(folder)[-1]["test/train/return"])
         assert status(folder)["state"] == "done"
-        assert status(folder)["provenance"][0]["versions"]["torch"] == torch.__version__
+        assert status(folder)["provenance"][0]["torch"] == torch.__version__  # with its build, such as +cu130
+    assert status(folder)["provenance"][0]["versions"]["torch"] == importlib.metadata.version("torch")
 
 
 def test_a_resolved_config_is_shown_with_its_lists():
