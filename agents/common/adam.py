@@ -79,13 +79,10 @@ class Soap(Adam):
 
     def prepare(self, learning_rate: float) -> None:
         if self.steps % REFRESH == 1:
-            self.refresh()
+            for state in self.states:
+                for side in state["bases"]:
+                    _refresh(state, side)
         super().prepare(learning_rate)
-
-    def refresh(self) -> None:
-        for state in self.states:
-            for side in state["bases"]:
-                _refresh(state, side)
 
     @torch.no_grad()
     def step(self, gradient: Tensor) -> None:
