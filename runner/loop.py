@@ -20,7 +20,7 @@ from worldsweep.runner.parts import Parts
 from worldsweep.runner.pretraining import load_source
 from worldsweep.runner.randomness import Stream
 from worldsweep.runner.secrecy import secrets_of
-from worldsweep.runner.training import Metrics, Training
+from worldsweep.runner.training import Training, UpdateMetrics
 from worldsweep.store.config import RunConfig
 from worldsweep.store.folder import RunFolder
 from worldsweep.store.lease import Lease
@@ -60,7 +60,9 @@ class Run:
                 self._start_from(load_source(agent, config), agent, env)
             self.training = Training(agent, env, config.steps)
         self.validation_due = False
-        self.unchecked: deque[Metrics] = deque()  # of the latest updates, which a GPU may not have made yet
+        self.unchecked: deque[UpdateMetrics] = (
+            deque()
+        )  # of the latest updates, which a GPU may not have made yet
         self.score: float | None = None
         self.saved_at = self.origin = time.monotonic()
 

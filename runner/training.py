@@ -12,7 +12,7 @@ from worldsweep.envs.base import Environment, Outcome
 from worldsweep.runner.evaluation import observation_for
 
 
-class Metrics(Mapping[str, float]):
+class UpdateMetrics(Mapping[str, float]):
     """An update's. On a GPU they arrive later, and reading one before they are `ready` waits for them."""
 
     def __init__(self, tensors: dict[str, Tensor]) -> None:
@@ -65,14 +65,14 @@ class Training:
     def acts_next(self) -> bool:
         return bool(self.steps_left) and self.update >= self.agent.updates_due(self.step)
 
-    def advance(self) -> Metrics | None:
+    def advance(self) -> UpdateMetrics | None:
         """Make an update if one is due, and return its metrics. Otherwise act."""
         if self.acts_next:
             self.act()
             return None
         metrics = self.agent.update(self.update)
         self.update += 1
-        return Metrics(metrics)
+        return UpdateMetrics(metrics)
 
     def exploration(self) -> dict[str, float]:
         """The mean return of each explorer's latest whole episode."""

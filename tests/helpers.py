@@ -25,6 +25,7 @@ EXAMPLES = TESTS.parent / "examples"
 LAUNCH = [sys.executable, str(TESTS.parent / "launch.py")]
 TOYS = ["--config-dir", str(TESTS / "conf")]
 CPU = torch.device("cpu")
+NEEDS_DMC = pytest.mark.skipif(sys.version_info >= (3, 13), reason="dm_control has no wheels for this Python")
 
 
 def requests(*commands, search=TESTS / "conf"):

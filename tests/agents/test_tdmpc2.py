@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import config, metrics, parts, requests, start
+from helpers import NEEDS_DMC, config, metrics, parts, requests, start
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -30,6 +30,7 @@ def gathered(command):
     return agent
 
 
+@NEEDS_DMC
 @pytest.mark.parametrize(("size", "count"), [("", 4_960_618), (SIZE_1, 1_214_651)])
 def test_the_papers_recipe_has_the_authors_parameters_and_schedule(size, count):
     agent = parts(f"{WALKER} recipe=paper fast=false {size}").agent
@@ -70,6 +71,7 @@ def test_the_losses_are_those_of_a_plain_loop(monkeypatch):
     torch.testing.assert_close(*((loss, torch.autograd.grad(loss, trained)) for loss in (found, due)))
 
 
+@NEEDS_DMC
 def test_the_entropy_is_taken_before_squashing_and_scaled_by_the_actions_size():
     prior, latents = parts(f"{WALKER} {SMOKE}").agent.prior, torch.rand(5, 16)
     prior.layers[-1].bias.data[6:] = 0.5

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 import torch
-from helpers import CPU, LAUNCH, config, parts
+from helpers import CPU, LAUNCH, NEEDS_DMC, config, parts
 
 from worldsweep.envs import dmc_gym
 from worldsweep.envs.dmc import Dmc
@@ -16,6 +16,8 @@ from worldsweep.store.errors import UserError
 
 SOME = ["cup-catch", "pointmass-hard", "quadruped-walk"]
 TASKS = [*dmc_gym.tasks()] if os.environ.get("ALL_DMC_TASKS") else SOME
+
+pytestmark = NEEDS_DMC
 
 
 def make(settings, rows=1) -> Dmc:

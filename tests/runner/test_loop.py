@@ -10,6 +10,7 @@ from PIL import Image
 
 from worldsweep.runner.checkpoint import Checkpoint, read_state
 from worldsweep.runner.loop import Diverged, Interrupted
+from worldsweep.runner.training import UpdateMetrics
 from worldsweep.store.errors import UserError
 
 SMALL = "recipe=smoke env=counting env.shortest=8 steps=60 agent.chunk_length=3 eval.every=4 log_every=1"
@@ -98,6 +99,18 @@ def test_a_loss_that_is_not_finite_is_divergence(tmp_path):
     with pytest.raises(Diverged, match=r"became (nan|inf) at step \d+, update [1-3]$"):
         execute(f"{SMALL} agent.learning_rate=1e30", tmp_path)
     assert "test" not in (tmp_path / "episodes.csv").read_text()
+
+
+@pytest.mark.parametrize("occasion", ["log_every=5", "eval.every=5", "checkpoint_every=0", "seed=0"])
+def test_losses_that_arrive_late_are_checked_before_anything_is_kept(tmp_path, monkeypatch, occasion):
+    """As on a GPU. The loss is nan for one update only, so nothing else would notice."""
+    monkeypatch.setattr(UpdateMetrics, "ready", False)
+    run = start(config(f"agent=scripted steps=40 {occasion}"), tmp_path)
+    run.parts.agent.update = lambda number: {"loss": torch.tensor(torch.nan if number == 2 else 1.0)}
+    with pytest.raises(Diverged, match="loss became nan"):
+        run.execute(lambda _: None)
+    assert not run.records.rows
+    assert all(read_state(path)["training"]["update"] <= 2 for path in tmp_path.glob("checkpoint/[ps]*.pt"))
 
 
 class Trap:
