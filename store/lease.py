@@ -185,7 +185,8 @@ def leased(folder: Path, patience: float = 0, seconds: float = SECONDS) -> Itera
     if not lease:
         yield None
         return
-    over, owner = threading.Event(), lease.staging_dir.with_name(OWNER)
+    # Through the staging folder, so that the heartbeat of an attempt that was taken over fails.
+    over, owner = threading.Event(), lease.staging_dir / ".." / OWNER
 
     def beat() -> None:
         while not over.wait(seconds / 4):

@@ -74,17 +74,20 @@ class Tdmpc2(Learner):
             rollout.append(model.step(rollout[-1], action))
         latents, targets = torch.stack(rollout), self.td_targets(encoded, rewards, ended)
 
-        errors = {
-            "consistency": (latents[1:] - encoded.detach()).square().mean(-1),
-            "reward": model.reward(latents[:-1], actions).loss(rewards),
-            "value": model.q(latents[:-1], actions, dropout=True).loss(targets).mean(0),
+        consistency = self._decayed((latents[1:] - encoded.detach()).square().mean(-1))
+        reward = self._decayed(model.reward(latents[:-1], actions).loss(rewards))
+        value = self._decayed(model.q(latents[:-1], actions, dropout=True).loss(targets).mean(0))
+        terms = {
+            "loss": weights.consistency * consistency + weights.reward * reward + weights.value * value,
+            "loss/consistency": consistency,
+            "loss/reward": reward,
+            "loss/value": value,
+            "value/mean": targets.mean(),
         }
-        terms = {name: self._decayed(error) for name, error in errors.items()}
         if model.termination_head:
             logits = model.termination_head(latents[1:])[..., 0]
-            terms["termination"] = functional.binary_cross_entropy_with_logits(logits, ended.float())
-        total = torch.stack([getattr(weights, name) * term for name, term in terms.items()]).sum()
-        terms = {"loss": total, "value/mean": targets.mean()} | {f"loss/{k}": v for k, v in terms.items()}
+            terms["loss/termination"] = functional.binary_cross_entropy_with_logits(logits, ended.float())
+            terms["loss"] = terms["loss"] + weights.termination * terms["loss/termination"]
         embeddings = torch.cat([latents[:1], encoded])
         return model.added_losses(terms, batch, embeddings, latents, progress) | {"latents": latents}
 

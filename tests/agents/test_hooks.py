@@ -156,7 +156,7 @@ def test_the_plain_path_imports_nothing_of_the_fast_one_and_serves_when_that_can
     ["env=lava", "env=pendulum", "env=gym env.id=CartPole-v1", "env=gym env.id=CartPole-v1 env.pixels=true"],
 )
 def test_the_agents_that_a_refusal_names_are_those_that_can(env):
-    names, able = ["planet", "cp", "up", "wm_cp", "ddqn", "noset", "dyna", "cp_graph"], []
+    names, able = ["planet", "tdmpc2", "cp", "up", "wm_cp", "ddqn", "noset", "dyna", "cp_graph"], []
     for name, request in zip(
         names, requests(*(f"agent={each} {env} eval.tasks=[train]" for each in names)), strict=True
     ):

@@ -191,7 +191,7 @@ def test_it_says_once_why_it_is_slow_and_is_played_back_when_a_schedule_has_ende
     assert all(each.playback for each in recorded.signatures.values())
 
 
-@pytest.mark.parametrize("command", [COMMANDS[2], *COMMANDS[-2:]])
+@pytest.mark.parametrize("command", [COMMANDS[2], *COMMANDS[-3:]])
 def test_released_code_passes_the_guards_that_it_does_without(command, monkeypatch, caplog):
     unguarded = train(command, 9)
     recorded = FastPath.recorded
