@@ -22,5 +22,5 @@ venv/bin/python -c 'import sys, worldsweep.runner as runner; assert runner.__fil
 
 venv/bin/worldsweep -m study=wheel recipe=smoke fast=false env=gym env.id=CartPole-v1 agent=planet,random seed=0,1
 venv/bin/worldsweep report results/wheel
-test "$(grep -c ',train,' results/wheel/report/scores.csv)" = 4
+test "$(grep -c ',CartPole-v1,' results/wheel/report/scores.csv)" = 4
 test -s results/wheel/report/index.html
