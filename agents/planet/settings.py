@@ -5,11 +5,9 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, Field, model_validator
 
 from worldsweep.agents.common.hooks import AddedLoss, Swappable
+from worldsweep.agents.common.ranges import Positive, Weight, Width
 from worldsweep.envs.base import EnvSpec
 
-Width = Annotated[int, Field(ge=1, le=8192)]
-Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Widths = Annotated[list[Width], Field(min_length=1, max_length=16)]
 
 

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from worldsweep.agents.common.hooks import AddedLoss, Swappable
 from worldsweep.agents.common.optimiser import Optimiser, constant, trapezoid
+from worldsweep.agents.common.ranges import Positive
 
 Count = Annotated[int, Field(ge=1, le=10**9)]
 Width = Annotated[int, Field(ge=1, le=4096)]
@@ -16,7 +17,6 @@ Depth = Annotated[int, Field(ge=0, le=64)]
 Atoms = Annotated[int, Field(ge=2, le=1024)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 class EncoderSettings(Swappable, frozen=True):

@@ -5,10 +5,8 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, Field, model_validator
 
 from worldsweep.agents.common.hooks import AddedLoss, Swappable
+from worldsweep.agents.common.ranges import Positive, Weight, Width
 
-Width = Annotated[int, Field(ge=1, le=8192)]
-Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Share = Annotated[float, Field(gt=0, le=1)]
 
 
